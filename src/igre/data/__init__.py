@@ -1,0 +1,1 @@
+"""Readers for images, folders, CSV lists, embeddings files and attribute tables."""

@@ -1,0 +1,187 @@
+"""Class attributes (section 4.3 of the thesis), from a CSV table or from CUB's own files."""
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from igre.data.dataset import check_embeddings
+from igre.data.names import check_distinct, class_name, some
+from igre.data.tables import Row, read_table, read_text
+from igre.errors import DataError
+from igre.types import Array, Arrays
+
+CUB_TABLE = "class_attribute_labels_continuous.txt"
+_CLASS_HEADS = ("class", "class name", "class_name", "name", "label", "species", "category")
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """A vector for each class. `columns` names its entries, if the table has a header."""
+
+    rows: Arrays
+    columns: list[str] | None = None
+
+    def ordered(self, columns: list[str] | None) -> Arrays:
+        """The vectors with their entries in the order of a model's `columns`."""
+        if columns is None or self.columns in (None, columns):
+            return self.rows
+        own = self.columns or []
+        if sorted(own) != sorted(columns) or len(set(own)) < len(own):
+            raise DataError(
+                f"The table has the attributes {some(own)}, but the model was taught with "
+                f"{some(columns)}. Give the same columns."
+            )
+        order = [own.index(column) for column in columns]
+        return {name: vector[order] for name, vector in self.rows.items()}
+
+
+def as_attributes(given: str | os.PathLike[str] | Mapping[str, Any], encoding: str) -> Attributes:
+    """Attributes from a file, or from a mapping of class names to numbers."""
+    if not isinstance(given, Mapping):
+        return read_attributes(Path(given), encoding)
+    if len({np.shape(vector) for vector in given.values()}) != 1:
+        raise DataError("Every class needs the same number of attributes.")
+    values = check_embeddings(list(given.values()), "The table of attributes").astype(np.float32)
+    return Attributes(dict(zip(map(class_name, given), values, strict=True)))
+
+
+def read_attributes(path: Path, encoding: str = "utf-8") -> Attributes:
+    """Read a CSV with a class name and numbers in each row, or CUB's table or its folder."""
+    if path.is_dir():
+        path = next(
+            (p for p in (path / CUB_TABLE, path / "attributes" / CUB_TABLE) if p.exists()),
+            path / CUB_TABLE,
+        )
+    if path.name == CUB_TABLE:
+        return Attributes(_vectors(path, _cub_rows(path, encoding)))
+    header, body = _split_header(path, read_table(path, encoding))
+    width = len((header or body[0]).cells)
+    for row in body:
+        if len(row.cells) != width:
+            raise DataError(
+                f"{path}, line {row.line}, has {len(row.cells)} cells where {width} are expected. "
+                "Fill in empty cells. Put decimal commas in quotes, or separate with semicolons."
+            )
+    if not header:
+        vectors = _vectors(path, body)
+        _check_first_row(path, body[0], np.stack(list(vectors.values())))
+        return Attributes(vectors)
+    columns = [" ".join(cell.casefold().split()) for cell in header.cells]
+    first = next((index for index, head in enumerate(columns) if head in _CLASS_HEADS), 0)
+    kept = [
+        i for i, head in enumerate(columns) if i != first and (i or head not in ("", "id", "#"))
+    ]
+    body = [Row(row.line, [row.cells[i] for i in (first, *kept)]) for row in body]  # no row numbers
+    return Attributes(_vectors(path, body), [columns[i] for i in kept])
+
+
+def _split_header(path: Path, rows: list[Row]) -> tuple[Row | None, list[Row]]:
+    """The header, if there is one, and the data. Other rows above the data are titles or units."""
+    leading = list(itertools.takewhile(_is_above_data, rows))
+    if not (body := rows[len(leading) :]):
+        raise DataError(f"{path} has no rows with a class name and numbers.")
+    wide = [row for row in leading if len(row.cells) > 1]
+    fitting = [row for row in wide if len(row.cells) == len(body[0].cells)]
+    headers = [row for row in wide if _heads_classes(row)][-1:] or fitting or wide[-1:]
+    if len(headers) > 1:
+        raise DataError(
+            f"Cannot tell whether line {headers[0].line} or {headers[1].line} of {path} is the "
+            "header. Head the column of names 'class'."
+        )
+    header = headers[0] if headers else None
+    return header, [row for row in body if not header or row.cells != header.cells]
+
+
+def _heads_classes(row: Row) -> bool:
+    return any(cell.casefold() in _CLASS_HEADS for cell in row.cells)
+
+
+def _is_above_data(row: Row) -> bool:
+    """Whether a row has no name or no number, or else a cell that heads the column of classes."""
+    numbers = any(re.fullmatch(r"[-+.,\deE]*\d[.,]?", cell) for cell in row.cells[1:])
+    return not numbers or not row.cells[0] or _heads_classes(row)
+
+
+def _check_first_row(path: Path, row: Row, values: Array) -> None:
+    """Refuse a first row that may be a header of wavelengths or years, and not a class."""
+    first, rest = values[0], values[1:]
+    if len(first) > 1 and len(rest) > 2 and (np.diff(first) > 0).all():
+        apart = (first < rest.min(axis=0)) | (first > rest.max(axis=0))
+        if apart.mean() > 0.5:
+            raise DataError(
+                f"{path}, line {row.line}, could be a header of numbers or a class. If it is a "
+                f"header, change {row.cells[0]!r} to 'class'. If not, add a header above it."
+            )
+
+
+def _cub_rows(path: Path, encoding: str) -> list[Row]:
+    classes = next(
+        (
+            p
+            for p in (path.parent / "classes.txt", path.parent.parent / "classes.txt")
+            if p.exists()
+        ),
+        None,
+    )
+    table = [line.split() for line in read_text(path, encoding).splitlines() if line.strip()]
+    if classes is None:
+        raise DataError(f"{path} has no class names. Put CUB's classes.txt beside it.")
+    names = [
+        line.split(maxsplit=1)[-1]
+        for line in read_text(classes, encoding).splitlines()
+        if line.strip()
+    ]
+    if len(names) != len(table) or len({len(cells) for cells in table}) != 1:
+        raise DataError(f"{path} needs one row, all equally long, for each line of {classes}.")
+    return [Row(line + 1, [names[line].strip(), *cells]) for line, cells in enumerate(table)]
+
+
+def _vectors(path: Path, rows: list[Row]) -> Arrays:
+    _check_decimal_marks(path, rows)
+    vectors: Arrays = {}
+    for row in rows:
+        name = class_name(row.cells[0])
+        vector = np.array([_number(path, row, cell) for cell in row.cells[1:]], np.float32)
+        if not np.array_equal(vectors.setdefault(name, vector), vector):
+            raise DataError(f"{path}, line {row.line}, describes {name!r} again. Keep one row.")
+    check_distinct(vectors, [])
+    *others, last = vectors.values()
+    if name.casefold() in _TOTALS and np.allclose(last, np.sum(others, axis=0), rtol=0.01):
+        del vectors[name]  # a spreadsheet's row of sums would skew every column's scale
+    return vectors
+
+
+def _number(path: Path, row: Row, cell: str) -> float:
+    try:
+        value = float(cell.replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        value = math.nan
+    if not abs(value) < 1e30:
+        raise DataError(
+            f"{path}, line {row.line}: {cell!r} is not a plain number. "
+            "Every column but the class needs numbers, with no unit or thousands separator."
+        )
+    return value
+
+
+def _check_decimal_marks(path: Path, rows: list[Row]) -> None:
+    """Refuse a number such as 1,234 unless the table shows that its mark is a decimal one."""
+    cells = [(row.line, cell) for row in rows for cell in row.cells[1:]]
+    grouped = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+    decimal = {
+        mark for _, cell in cells for mark in ".," if mark in cell and not grouped.fullmatch(cell)
+    }
+    for line, cell in cells:
+        if grouped.fullmatch(cell) and (decimal or {"."}) != {cell[-4]}:
+            raise DataError(
+                f"{path}, line {line}: {cell!r} could be a decimal or a number in thousands. "
+                "Save the table with decimal points and no thousands separators."
+            )

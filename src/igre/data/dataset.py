@@ -1,0 +1,118 @@
+"""What the readers return: images still to be embedded, or embeddings."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from igre.data.images import ImageSource
+from igre.errors import DataError
+from igre.types import Array
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """An input that was left out, and why."""
+
+    input: str
+    error: str
+
+
+@dataclass
+class Images:
+    """Images that are not decoded yet. `labels` is None when they have none."""
+
+    sources: list[ImageSource] = field(default_factory=list)
+    labels: list[str] | None = None
+    unreadable: list[Unreadable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def name(self, index: int) -> str:
+        """The path of an image or, for one in memory, its position."""
+        source = self.sources[index]
+        return (
+            str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else f"#{index}"
+        )
+
+
+@dataclass
+class Embeddings:
+    """Embeddings of shape (n, d), with what is known of where they came from."""
+
+    values: Array
+    labels: list[str] | None = None
+    backbone: dict[str, Any] | None = None
+    inputs: list[str] | None = None
+    fingerprints: list[bytes] | None = None
+    """A hash of each image's pixels. It lives for one lesson and is never stored."""
+    unreadable: list[Unreadable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def check_embeddings(values: Any, origin: str) -> Array:
+    """The values as a finite, real, non-empty matrix."""
+    try:
+        matrix = np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{origin} has rows of different lengths. Use one backbone.") from error
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or 0 in matrix.shape:
+        raise DataError(
+            f"{origin} must hold real numbers with one row for each image, "
+            f"but holds {matrix.dtype} of shape {matrix.shape}."
+        )
+    finite = np.isfinite(matrix).all(axis=1)
+    if not finite.all():
+        raise DataError(
+            f"{origin} has NaN or infinite values in {(~finite).sum()} of its rows, first in row "
+            f"{finite.argmin()} (counting from 0). Remove those rows or embed the images again."
+        )
+    return matrix
+
+
+def joined(parts: list[Embeddings], backbone: dict[str, Any] | None) -> Embeddings:
+    """All the parts as one. It is an error if they hold no embedding."""
+    unreadable = [one for part in parts for one in part.unreadable]
+    full = [part for part in parts if len(part.values)]
+    if not full:
+        listed = "".join(f"\n  {one.input}: {one.error}" for one in unreadable)
+        raise DataError(f"There are no readable images.{listed}")
+    if len(widths := {part.values.shape[1] for part in full}) > 1:
+        raise DataError(
+            f"The embeddings differ in width, {sorted(widths)}. Use one backbone for all."
+        )
+    values = full[0].values if len(full) == 1 else np.concatenate([part.values for part in full])
+    prints = None
+    if any(part.fingerprints for part in full):
+        prints = [
+            one for part in full for one in part.fingerprints or map(fingerprint, part.values)
+        ]
+    return Embeddings(
+        values,
+        [label for part in full for label in part.labels or []] or None,
+        backbone,
+        [name for part in full for name in part.inputs or [""] * len(part.values)],
+        prints,
+        unreadable,
+        [note for part in parts for note in part.notes],
+    )
+
+
+def rows_by_label(labels: Iterable[str]) -> dict[str, list[int]]:
+    """The positions of each label, in the order of the names."""
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    return dict(sorted(rows.items()))
+
+
+def fingerprint(values: Array) -> bytes:
+    """A hash of one image's pixels or embedding."""
+    return hashlib.sha256(np.ascontiguousarray(values).data).digest()
+
+
+def digest(fingerprints: Iterable[bytes]) -> str:
+    """One hash for a set of images, whatever their order and their file names."""
+    return hashlib.sha256(b"".join(sorted(fingerprints))).hexdigest()[:32]

@@ -1,0 +1,86 @@
+"""Reading CSV as spreadsheets save it, and writing cells that spreadsheets keep as text."""
+
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+from igre.errors import DataError
+
+_DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cells of one line, less the empty ones at its end."""
+
+    line: int
+    cells: list[str]
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """The text of a file, less a byte-order mark."""
+    try:
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except LookupError as error:
+        raise DataError(f"There is no encoding named {encoding!r}. Try utf-8 or cp1252.") from error
+    except UnicodeError as error:
+        raise DataError(
+            f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16."
+        ) from error
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if "\0" in text:
+        raise DataError(f"{path} is not {encoding} text. If it is UTF-16, add --encoding utf-16.")
+    return text
+
+
+def read_table(path: Path, encoding: str = "utf-8", one_column: bool = False) -> list[Row]:
+    """The rows of a table, less empty rows and a margin. Two columns are usually needed."""
+    text = read_text(path, encoding)
+    readings, errors = {}, []
+    for delimiter in _DELIMITERS:
+        try:
+            readings[delimiter] = _split(text, delimiter)
+        except csv.Error as error:
+            errors.append(error)
+    # The delimiter that splits the most lines wins. In a tie the comma loses, since it also stands
+    # inside names and decimal numbers.
+    rows = max(readings.values(), key=lambda rows: sum(len(r.cells) > 1 for r in rows), default=[])
+    if not any(len(row.cells) > 1 for row in rows):
+        if errors:
+            raise DataError(f"{path} is not valid CSV: {errors[-1]}. Check its quotation marks.")
+        if one_column and rows:
+            return rows
+        raise DataError(f"{path} holds no table with commas, semicolons or tabs between columns.")
+    margin = min(
+        _indent(row.cells) for row in rows if sum(map(bool, row.cells)) > 1 or row is rows[-1]
+    )
+    return [Row(row.line, row.cells[margin:]) for row in rows]
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet will not run as a formula."""
+    return "'" + cell if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`, so that igre reads back the names that it writes."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
+def _split(text: str, delimiter: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = []
+    for record in reader:
+        cells = [from_text(cell.strip()) for cell in record]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append(Row(reader.line_num, cells))
+    return rows
+
+
+def _indent(cells: list[str]) -> int:
+    return next(index for index, cell in enumerate(cells) if cell)
