@@ -1,0 +1,85 @@
+"""Keeping a model to one backbone, whatever mix of images and embeddings it is given."""
+
+import os
+from pathlib import Path
+
+from igre.backbones import store
+from igre.backbones.embedder import BackboneFunction, Embedder, open_backbone, open_function
+from igre.backbones.spec import CALLABLE, DEFAULT_BACKBONE, BackboneSpec
+from igre.data.dataset import Embeddings
+from igre.errors import BackboneError
+from igre.types import Progress
+
+Asked = str | os.PathLike[str] | BackboneFunction | None
+
+
+class BackboneChoice:
+    """What a model records of its backbone, and what the user asks for now.
+
+    Nothing is downloaded or loaded until there is an image to embed.
+    """
+
+    def __init__(self, asked: Asked, device: str, precision: str) -> None:
+        self.asked = os.fspath(asked) if isinstance(asked, os.PathLike) else asked
+        self.device, self.precision = device, precision
+        self.recorded: BackboneSpec | None = None
+        self.settled = False
+        """Whether the model has been taught, so that the default backbone is no longer on offer."""
+        self._embedder: Embedder | None = None
+
+    def embedder(self, progress: Progress) -> Embedder:
+        """The backbone, ready to run."""
+        if self._embedder is None:
+            if callable(self.asked):
+                embedder = open_function(self.asked)
+                self.check(embedder.spec)
+            else:
+                embedder = open_backbone(self.cached(), self.device, self.precision, progress)
+            self._embedder = embedder
+        return self._embedder
+
+    def cached(self) -> BackboneSpec:
+        """The timm backbone, downloaded and cached if need be."""
+        recorded = self.recorded
+        if isinstance(self.asked, str) and (recorded is None or self.asked != recorded.name):
+            if not Path(self.asked).is_dir():  # refuse another name without downloading it
+                self.check(BackboneSpec(self.asked))
+            spec = store.find(self.asked)
+            self.check(spec)
+            return spec
+        if callable(self.asked) or (recorded and recorded.name.startswith(CALLABLE)):
+            raise BackboneError(
+                "The model's backbone is a Python function, which igre can neither find nor copy. "
+                "Give embeddings, or use Classifier.load(path, backbone=function)."
+            )
+        if recorded is None and self.settled:
+            raise BackboneError(
+                "The model was taught from embeddings and names no backbone, so it cannot read "
+                "images. Give embeddings, or name the backbone that made them with --backbone."
+            )
+        return store.recover(recorded) if recorded else store.find(DEFAULT_BACKBONE)
+
+    def check(self, spec: BackboneSpec) -> None:
+        """Refuse a backbone other than the model's."""
+        if self.recorded:
+            self.recorded.check_same(spec)
+
+    def origin(self, parts: list[Embeddings]) -> BackboneSpec | None:
+        """The one backbone behind the model, the user's choice and these embeddings."""
+        specs = [BackboneSpec.from_dict(part.backbone) for part in parts if part.backbone]
+        names = [spec.name for spec in (self.recorded, *specs) if spec]
+        if callable(self.asked):
+            specs.append(open_function(self.asked).spec)
+        elif self.asked and self.asked not in names:
+            specs.append(self.cached())
+        return self.joined_with(*specs)
+
+    def joined_with(self, *specs: BackboneSpec | None) -> BackboneSpec | None:
+        """The fullest record among the model's backbone and these, which must all be the same."""
+        best = self.recorded
+        for spec in filter(None, specs):
+            if best:
+                best.check_same(spec)
+            if not best or (spec.digest and not best.digest):
+                best = spec
+        return best

@@ -1,0 +1,149 @@
+"""Streaming images through a backbone, with decoding and inference overlapped."""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from igre.backbones.spec import CALLABLE, BackboneSpec
+from igre.data.dataset import Embeddings, Images, Unreadable, check_embeddings, fingerprint
+from igre.data.images import ImageSource, read_image, read_pixels
+from igre.devices import choose_device, usable_cores
+from igre.errors import BackboneError, ImageError, SettingsError
+from igre.types import Array, Progress, silent
+
+BackboneFunction: TypeAlias = Callable[[list[Image.Image]], Any]
+"""A user's own backbone: from upright RGB pictures to one embedding for each."""
+
+Outcome: TypeAlias = tuple[Array, bytes] | ImageError
+"""An image's embedding and fingerprint, or why it has none."""
+
+PRECISIONS = ("auto", "float32", "float16", "int8")
+T = TypeVar("T")
+R = TypeVar("R")
+
+logger = logging.getLogger("igre")
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """A backbone that is ready to run."""
+
+    spec: BackboneSpec
+    decode: Callable[[ImageSource], Any]
+    run: Callable[[list[Any]], Any]
+    batch_size: int = 1
+    """At 1, each thread decodes and embeds. Above it, threads decode ahead of whole batches."""
+
+    def embed(self, images: Images, progress: Progress = silent) -> Embeddings:
+        """The embeddings of the readable images. The others are listed in `unreadable`."""
+        values, prints, unreadable = np.empty((0, 0), np.float32), [], []
+        kept: list[int] = []
+        for index, outcome in enumerate(self.stream(images.sources, progress)):
+            if isinstance(outcome, ImageError):
+                unreadable.append(Unreadable(images.name(index), str(outcome)))
+                continue
+            if not values.size:
+                values = np.empty((len(images.sources), len(outcome[0])), np.float32)
+            values[len(kept)] = outcome[0]
+            kept.append(index)
+            prints.append(outcome[1])
+        return Embeddings(
+            values[: len(kept)],
+            None if images.labels is None else [images.labels[index] for index in kept],
+            self.spec.to_dict(),
+            [images.name(index) for index in kept],
+            prints,
+            images.unreadable + unreadable,
+            images.notes,
+        )
+
+    def stream(self, sources: list[ImageSource], progress: Progress = silent) -> Iterator[Outcome]:
+        """An outcome for each image, in order. Only a few decoded images are held at a time."""
+        if self.batch_size == 1:
+            batches = _ahead(lambda source: self._run([self._decode(source)]), sources, 1)
+        else:
+            decoded = _ahead(self._decode, sources, self.batch_size)
+            batches = map(
+                self._run, iter(lambda: list(itertools.islice(decoded, self.batch_size)), [])
+            )
+        for done, outcome in enumerate(itertools.chain.from_iterable(batches), 1):
+            progress("Embedding images", done, len(sources))
+            yield outcome
+
+    def _decode(self, source: ImageSource) -> Any:
+        try:
+            return self.decode(source)
+        except ImageError as error:
+            return ImageError(str(error))  # without the traceback, which holds on to the pixels
+
+    def _run(self, decoded: list[Any]) -> list[Outcome]:
+        good = [one for one in decoded if not isinstance(one, ImageError)]
+        rows: Any = check_embeddings(self.run(good), "The backbone's output") if good else []
+        if len(rows) != len(good):
+            raise BackboneError(f"The backbone gave {len(rows)} embeddings for {len(good)} images.")
+        pairs = ((row, fingerprint(np.asarray(one))) for row, one in zip(rows, good, strict=True))
+        return [one if isinstance(one, ImageError) else next(pairs) for one in decoded]
+
+
+def open_function(function: BackboneFunction) -> Embedder:
+    """An embedder around a user's own function."""
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return Embedder(BackboneSpec(CALLABLE + name), read_image, function, batch_size=8)
+
+
+def open_backbone(
+    spec: BackboneSpec, device: str = "auto", precision: str = "auto", progress: Progress = silent
+) -> Embedder:
+    """An embedder for a cached backbone: ONNX Runtime on a CPU, PyTorch on a GPU."""
+    from igre.backbones.onnx_runner import NoGraphError, graph, shared_runner
+
+    if precision not in PRECISIONS:
+        raise SettingsError(f"Unknown precision {precision!r}. Use {', '.join(PRECISIONS)}.")
+    device = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
+    if precision == ("float16" if device == "cpu" else "int8"):
+        raise SettingsError(f"Precision {precision} does not run on {device}. Use auto or float32.")
+
+    def decode(source: ImageSource) -> Array:
+        return read_pixels(source, spec.size or 0)
+
+    if device == "cpu":
+        for kind in {"auto": ["int8", "float32"]}.get(precision, [precision]):
+            try:
+                return Embedder(spec, decode, shared_runner(graph(spec, kind, progress)))
+            except NoGraphError as error:
+                reason = error
+        if precision == "int8":
+            raise BackboneError(f"{spec.name} does not run in int8: {reason}. Use auto or float32.")
+        logger.warning(
+            "%s cannot be exported to ONNX (%s), so it runs in PyTorch.", spec.name, reason
+        )
+    from igre.backbones.network import TorchRunner
+
+    runner = TorchRunner(spec, device, half=device != "cpu" and precision != "float32")
+    return Embedder(spec, decode, runner, batch_size=8 if device == "cpu" else 64)
+
+
+def _ahead(work: Callable[[T], R], items: Sequence[T], batch_size: int) -> Iterator[R]:
+    """`map` on threads, a bounded number of items ahead of the consumer."""
+    if len(items) == 1:  # starting a thread, and counting the cores, would only add to the wait
+        yield work(items[0])
+        return
+    threads = usable_cores()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * max(threads, batch_size):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
