@@ -1,0 +1,1 @@
+"""Class-conditional models of embeddings: all that a model remembers."""

@@ -1,0 +1,101 @@
+"""One class as a factor model: x = mean + z B + noise."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from igre.types import Array
+
+_OVERSAMPLING, _POWER_STEPS = 16, 2
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that is kept of a class."""
+
+    count: int
+    mean: Array
+    """Shape (d,). Float32, since a float16 mean drifts under many small updates."""
+    factors: Array
+    """B, shape (r, d): the top principal directions, scaled by their standard deviations.
+
+    Rounded to float16 as in the model file, so that saving changes nothing.
+    """
+    leftover: Array
+    """Shape (d,): the variance that the factors leave over."""
+
+    @classmethod
+    def of(cls, embeddings: Array, rank: int) -> Self:
+        """The summary of embeddings of shape (n, d)."""
+        count = len(embeddings)
+        mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return cls._truncated(count, mean, (embeddings - mean) / count**0.5, 0, rank)
+
+    def joined(self, other: "Summary", rank: int) -> Self:
+        """The summary of the images of both."""
+        count = self.count + other.count
+        own, their = self.count / count, other.count / count
+        gap = other.mean - self.mean
+        rows = np.vstack(
+            [
+                own**0.5 * self.factors.astype(np.float32),
+                their**0.5 * other.factors.astype(np.float32),
+                (own * their) ** 0.5 * gap,
+            ]
+        )
+        leftover = own * self.leftover + their * other.leftover
+        return self._truncated(count, self.mean + their * gap, rows, leftover, rank)
+
+    @property
+    def votes(self) -> int:
+        """Its say in the shared noise. The cap keeps one huge class from drowning the others."""
+        return min(self.count, 1000)
+
+    @property
+    def weight(self) -> float:
+        """How far the class's own factors are trusted beside the shared noise.
+
+        The shared noise already holds their average, so the cap keeps a large class from
+        counting them twice.
+        """
+        return min(self.count / (4 * len(self.mean)), 0.25)
+
+    @classmethod
+    def _truncated(
+        cls, count: int, mean: Array, rows: Array, leftover: Array | float, rank: int
+    ) -> Self:
+        """The summary whose covariance is close to rows' rows + diag(leftover)."""
+        # With n - 1 factors, the file would hold the exact span of the embeddings.
+        factors = _top_factors(rows, min(rank, (count - 1) // 2, *rows.shape))
+        dropped = np.square(rows).sum(axis=0) - np.square(factors).sum(axis=0)
+        return cls(count, mean, factors.astype(np.float16), leftover + np.maximum(dropped, 0))
+
+
+def _top_factors(rows: Array, rank: int) -> Array:
+    """The first `rank` rows of diag(s) V' in the SVD of `rows`."""
+    if rank == 0:
+        return rows[:0]
+    width = rank + _OVERSAMPLING
+    if min(rows.shape) > 2 * width or len(rows) > 4 * width:
+        # Subspace iteration. Its fixed start makes the result a function of the images alone.
+        basis = _start(rows.shape[1], min(width, rows.shape[1]))
+        for _ in range(_POWER_STEPS):
+            basis = _orthonormal(rows.T @ (rows @ basis))
+        rows = _orthonormal(rows @ basis).T @ rows
+    _, vectors = np.linalg.eigh((rows @ rows.T).astype(np.float64))
+    return np.asarray(vectors[:, ::-1][:, :rank].T.astype(np.float32) @ rows)
+
+
+def _orthonormal(columns: Array) -> Array:
+    """An orthonormal basis by Cholesky QR, which is several times faster than Householder's."""
+    precise = columns.astype(np.float64)
+    gram = precise.T @ precise
+    gram[np.diag_indices(len(gram))] += 1e-12 * np.trace(gram) + 1e-60
+    return np.asarray(precise @ np.linalg.inv(np.linalg.cholesky(gram)).T, np.float32)
+
+
+@lru_cache(maxsize=8)
+def _start(width: int, columns: int) -> Array:
+    return np.random.default_rng(0).standard_normal((width, columns), np.float32)

@@ -1,0 +1,1 @@
+"""From an embedding to scores, confidence and "unknown". Every head is plain arrays."""
