@@ -1,0 +1,103 @@
+"""Measuring one model on labelled data."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from igre.classifier import Classifier
+from igre.data.dataset import Embeddings, Images, rows_by_label
+from igre.data.images import ImageSource
+from igre.data.names import some
+from igre.data.sources import Reading, read_labelled
+from igre.errors import DataError
+from igre.evaluation.metrics import calibration_error
+from igre.heads.confidence import DEFAULT_REJECT
+from igre.types import Array
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's answers on labelled data. Each array has an entry for each row of `data`."""
+
+    model: Classifier
+    data: Embeddings
+    sources: list[ImageSource | None]
+    """The image behind each row, where there is one."""
+    truth: Array
+    predicted: Array
+    confidence: Array
+    known: Array
+    taught: Array
+    """Whether the model has the row's class. Only such rows count toward accuracy."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scores, as JSON."""
+        taught, untaught = self.taught, ~self.taught
+        correct = (self.truth == self.predicted)[taught]
+        rows = rows_by_label(self.truth[taught])
+        per_class = {name: float(correct[found].mean()) for name, found in rows.items()}
+        return {
+            "count": len(correct),
+            "accuracy": float(correct.mean()),
+            "balanced_accuracy": float(np.mean(list(per_class.values()))),
+            "ece": calibration_error(self.confidence[taught], correct),
+            "unknown_rate": float(np.mean(~self.known[taught])),
+            "per_class": per_class,
+            "class_counts": {name: len(found) for name, found in rows.items()},
+            "unknown_classes": dict(sorted(Counter(self.truth[untaught]).items())),
+            "unknown_classes_rejected": float(np.mean(~self.known[untaught]))
+            if untaught.any()
+            else None,
+            "unreadable": [vars(one) for one in self.data.unreadable],
+        }
+
+
+def evaluate(
+    model: Classifier,
+    data: Any,
+    labels: Any = None,
+    *,
+    classes: str | None = None,
+    encoding: str = "utf-8",
+    reject: float = DEFAULT_REJECT,
+) -> Evaluation:
+    """Measure a model on data of any kind that `learn` takes. Classes are matched by name."""
+    how = Reading(None, classes, encoding, "test", "igre evaluate MODEL {}")
+    return evaluate_parts(model, read_labelled(data, labels, how), reject)
+
+
+def evaluate_parts(
+    model: Classifier, parts: list[Images | Embeddings], reject: float
+) -> Evaluation:
+    """Measure a model on data that has been read."""
+    classes = model.classes
+    _check_overlap({label for part in parts for label in part.labels or []}, classes)
+    data = model.embed(parts)
+    _check_overlap(set(data.labels or []), classes)
+    answers = model.predict(Embeddings(data.values), top=1, reject=reject)
+    images = {
+        part.name(index): source
+        for part in parts
+        if isinstance(part, Images)
+        for index, source in enumerate(part.sources)
+    }
+    return Evaluation(
+        model,
+        data,
+        [images.get(name) for name in data.inputs or []],
+        np.array(data.labels, object),
+        np.array([one.label for one in answers], object),
+        np.array([one.confidence for one in answers]),
+        np.array([one.known for one in answers]),
+        np.array([label in classes for label in data.labels or []]),
+    )
+
+
+def _check_overlap(labels: set[str], classes: dict[str, int]) -> None:
+    if labels.isdisjoint(classes):
+        raise DataError(
+            f"The model knows none of the data's classes ({some(sorted(labels), 5)}); it has "
+            f"{some(classes, 5) or 'none'}. Classes are matched by name, so spell them alike."
+        )
