@@ -1,0 +1,175 @@
+"""Each step of a prediction for one image, in ONNX's text syntax, with the arrays that it reads.
+
+image -> pixels -> (backbone) -> embedding -> scaled -> scores -> probabilities, known
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from igre.heads.bayes import LEAST_DISTANCE, BayesHead
+from igre.heads.confidence import GAP_POWER, Anchors, Calibration
+from igre.heads.replay import ReplayHead
+from igre.scaling import Scaling
+from igre.types import Array, Arrays
+
+
+@dataclass(frozen=True)
+class Step:
+    """Nodes, and their constants by name."""
+
+    text: str
+    constants: Arrays
+
+
+def resize(size: int) -> Step:
+    """`picture` (height, width, 3) to `pixels` (1, size, size, 3), as Pillow's bicubic filter."""
+    # Channels go first because ONNX Runtime guesses the layout from which axes keep their length,
+    # and would guess wrong for a picture that already has the right height.
+    return Step(
+        """
+        planes = Transpose <perm = [2, 0, 1]> (picture)
+        one_picture = Unsqueeze(planes, first_axis)
+        resized = Resize <mode = "cubic", antialias = 1, cubic_coeff_a = -0.5, exclude_outside = 1>
+            (one_picture, "", "", resized_shape)
+        pixels = Transpose <perm = [0, 2, 3, 1]> (resized)
+        """,
+        {"first_axis": _whole([0]), "resized_shape": _whole([1, 3, size, size])},
+    )
+
+
+def scale(scaling: Scaling) -> Step:
+    """`embedding` (1, d) to `scaled` (d,), as `Scaling.apply`."""
+    root = """
+        signs = Sign(vector)
+        magnitudes = Abs(vector)
+        roots = Sqrt(magnitudes)
+        evened = Mul(signs, roots)
+    """
+    return Step(
+        f"""
+        vector = Squeeze(embedding, first_axis)
+        {root if scaling.root else "evened = Identity(vector)"}
+        direction = LpNormalization <p = 2> (evened)
+        scaled = Mul(direction, length)
+        """,
+        {"length": _real(scaling.width**0.5)},
+    )
+
+
+def score(head: BayesHead | ReplayHead, storage: DTypeLike) -> Step:
+    """`scaled` to `scores` (classes,). `storage` is the type in which the file holds factors."""
+    return _bayes(head, storage) if isinstance(head, BayesHead) else _replay(head)
+
+
+def _bayes(head: BayesHead, storage: DTypeLike) -> Step:
+    projections = _stacked(list(head.projections), storage)
+    projected_means = np.einsum("crd,cd->cr", projections, head.means)
+    return Step(
+        """
+        centred = Sub(scaled, centre)
+        whitened = MatMul(centred, whitener)
+        offsets = Sub(means, whitened)
+        plain = ReduceSumSquare <keepdims = 0> (offsets, last_axis)
+        full_projections = Cast <to = 1> (projections)
+        projected = MatMul(full_projections, whitened)
+        along = Sub(projected, projected_means)
+        explained = ReduceSumSquare <keepdims = 0> (along, last_axis)
+        unexplained = Sub(plain, explained)
+        distances = Max(unexplained, least_distance)
+        log_distances = Log(distances)
+        penalties = Mul(log_distances, half_width)
+        scores = Sub(biases, penalties)
+        """,
+        {
+            "centre": _real(head.centre),
+            "whitener": _real(head.whitener),
+            "means": _real(head.means),
+            "last_axis": _whole([-1]),
+            "projections": projections,
+            "projected_means": _real(projected_means),
+            "least_distance": _real(LEAST_DISTANCE),
+            "half_width": _real(len(head.centre) / 2),
+            "biases": _real(head.biases),
+        },
+    )
+
+
+def _replay(head: ReplayHead) -> Step:
+    layers = len(head.arrays) // 2
+    lines = [
+        f"""
+        input{n} = {f"Relu(output{n - 1})" if n else "Identity(scaled)"}
+        product{n} = MatMul(weight{n}, input{n})
+        {"scores" if n == layers - 1 else f"output{n}"} = Add(product{n}, bias{n})
+        """
+        for n in range(layers)
+    ]
+    return Step("".join(lines), {name: _real(array) for name, array in head.arrays.items()})
+
+
+def calibrate(calibration: Calibration) -> Step:
+    """`scores` and `distance` to `shares` (classes,), as `Calibration.probabilities`."""
+    return Step(
+        """
+        best_score = ReduceMax(scores)
+        gaps = Sub(best_score, scores)
+        compressed = Pow(gaps, gap_power)
+        excess = Div(distance, trusted)
+        damping = Max(excess, one)
+        sharpened = Mul(compressed, minus_sharpness)
+        logits = Div(sharpened, damping)
+        shares = Softmax(logits)
+        """,
+        {
+            "gap_power": _real(GAP_POWER),
+            "minus_sharpness": _real(-calibration.sharpness),
+            "trusted": _real(calibration.trusted),
+            "one": _real(1),
+        },
+    )
+
+
+def recognise(anchors: Anchors, calibration: Calibration, limit: float, storage: DTypeLike) -> Step:
+    """`scaled` and `scores` to `is_known`, as `Anchors.distances` and `Calibration.novelty`."""
+    directions = [anchors.directions(row) for row in range(len(anchors.means))]
+    return Step(
+        """
+        best = ArgMax <keepdims = 0> (scores)
+        anchor = Gather(anchors, best)
+        offset = Sub(scaled, anchor)
+        squared_offset = ReduceSumSquare <keepdims = 0> (offset)
+        own_directions = Gather(directions, best)
+        full_directions = Cast <to = 1> (own_directions)
+        usual = MatMul(full_directions, offset)
+        squared_usual = ReduceSumSquare <keepdims = 0> (usual)
+        unusual = Sub(squared_offset, squared_usual)
+        divisor = Gather(divisors, best)
+        distance = Div(unusual, divisor)
+        is_known = LessOrEqual(distance, farthest_known)
+        """,
+        {
+            "anchors": _real(anchors.means),
+            "directions": _stacked(directions, storage),
+            "divisors": _real(anchors.divisors),
+            "farthest_known": _real(calibration.mean + limit * calibration.deviation),
+        },
+    )
+
+
+def _stacked(matrices: list[Array], storage: DTypeLike) -> Array:
+    """The matrices with rows of zeros to make them equally tall, and never empty."""
+    rows = max(1, *map(len, matrices))
+    stack = np.zeros((len(matrices), rows, matrices[0].shape[1]), storage)
+    for padded, matrix in zip(stack, matrices, strict=True):
+        padded[: len(matrix)] = matrix
+    return stack
+
+
+def _real(values: Array | float) -> Array:
+    return np.asarray(values, np.float32)
+
+
+def _whole(values: list[int]) -> Array:
+    return np.array(values, np.int64)

@@ -1,0 +1,113 @@
+"""Joining a backbone's graph and the steps around it into one file."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import compose, helper, numpy_helper
+
+from igre.classifier import Classifier, PathLike
+from igre.errors import IgreError, SettingsError
+from igre.export import steps
+from igre.export.backbone import backbone_graph
+from igre.files import check_output, replacing
+from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
+
+MAX_BYTES = 2_000_000_000
+"""An ONNX file is one protobuf message, which must stay under 2 GiB."""
+
+_STORAGE = {"float32": np.float32, "int8": np.float16}
+
+
+def export_onnx(
+    classifier: Classifier,
+    path: PathLike,
+    precision: str = "float32",
+    reject: float = DEFAULT_REJECT,
+    overwrite: bool = False,
+) -> None:
+    """Write the model as one file that needs only ONNX Runtime (docs/export.md).
+
+    Its input `image` is uint8 of shape (batch, height, width, 3). Its outputs are `probabilities`
+    (batch, classes), in the order of the JSON list in the metadata key `labels`, and `known`
+    (batch,). `reject` is the share of known images that may be called unknown.
+    """
+    if precision not in _STORAGE:
+        raise SettingsError(f"Unknown precision {precision!r} for export. Use float32 or int8.")
+    check_output(Path(path), overwrite)
+    limit, learner, storage = novelty_limit(reject), classifier.learner, _STORAGE[precision]
+    decider, spec = learner.decider(classifier.progress), classifier.backbone.cached()
+    backbone = backbone_graph(spec, precision, classifier.progress)
+    assert learner.scaling is not None and spec.size is not None
+    learner.scaling.check(backbone.graph.output[0].type.tensor_type.shape.dim[-1].dim_value)
+    before = [steps.resize(spec.size)]
+    after = [
+        steps.scale(learner.scaling),
+        steps.score(decider.head, storage),
+        steps.recognise(decider.anchors, learner.calibration, limit, storage),
+        steps.calibrate(learner.calibration),
+    ]
+    size = backbone.ByteSize() + sum(x.nbytes for step in after for x in step.constants.values())
+    if size > MAX_BYTES:
+        raise IgreError(
+            f"The file would be {size / 1e9:.1f} GB, and ONNX allows {MAX_BYTES / 1e9:g} GB. "
+            "Use --precision int8, or export a model with fewer classes."
+        )
+    model = _for_each_image(before, backbone, after, len(decider.labels))
+    facts = {"backbone": Path(spec.name).name, "precision": precision, "reject": str(reject)}
+    helper.set_model_props(model, {"labels": json.dumps(decider.labels), **facts})
+    with replacing(Path(path)) as temporary:
+        temporary.write_bytes(model.SerializeToString())
+
+
+def _for_each_image(
+    before: list[steps.Step], backbone: onnx.ModelProto, after: list[steps.Step], classes: int
+) -> onnx.ModelProto:
+    """A model that runs the steps and the backbone on one image of the batch at a time.
+
+    An int8 backbone takes its scale from all that it is given, so answers would otherwise depend
+    on the other images. It also keeps a batch of large photos from multiplying the memory.
+    """
+    body = onnx.parser.parse_graph(
+        f"one_image (uint8[height, width, 3] picture) => (float[{classes}] shares, bool is_known)"
+        "{}"
+    )
+    _append(body, before)
+    _append_backbone(body, backbone.graph)
+    _append(body, after)
+    whole = onnx.parser.parse_graph(
+        "igre (uint8[batch, height, width, 3] image)"
+        f"=> (float[batch, {classes}] probabilities, bool[batch] known) {{}}"
+    )
+    whole.node.append(
+        helper.make_node(
+            "Scan", ["image"], ["probabilities", "known"], body=body, num_scan_inputs=1
+        )
+    )
+    return helper.make_model(
+        whole,
+        producer_name="igre",
+        ir_version=backbone.ir_version,
+        opset_imports=backbone.opset_import,
+        functions=backbone.functions,
+    )
+
+
+def _append(body: onnx.GraphProto, parts: list[steps.Step]) -> None:
+    for step in parts:
+        body.node.extend(onnx.parser.parse_graph(f"step () => () {{{step.text}}}").node)
+        body.initializer.extend(
+            numpy_helper.from_array(array, name) for name, array in step.constants.items()
+        )
+
+
+def _append_backbone(body: onnx.GraphProto, backbone: onnx.GraphProto) -> None:
+    compose.add_prefix_graph(backbone, "backbone/", inplace=True)
+    for node in backbone.node:
+        del node.metadata_props[:]  # PyTorch's stack traces, which name the user's folders
+    body.node.append(helper.make_node("Identity", ["pixels"], ["backbone/pixels"]))
+    body.node.extend(backbone.node)
+    body.node.append(helper.make_node("Identity", ["backbone/embedding"], ["embedding"]))
+    body.initializer.extend(backbone.initializer)
