@@ -1,0 +1,1 @@
+"""The HTTP API and the teaching page. They need the `serve` extra."""

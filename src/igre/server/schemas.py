@@ -1,0 +1,100 @@
+"""The JSON that the API takes and gives. The descriptions appear in its documentation."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class Parameters(BaseModel):
+    top_k: int | None = Field(None, ge=1)
+
+
+class EncodedImage(BaseModel):
+    """What `huggingface_hub.InferenceClient` sends when it is given parameters."""
+
+    inputs: str
+    parameters: Parameters | None = None
+
+
+class Rename(BaseModel):
+    old: str
+    new: str
+    join: bool = Field(False, description="If `new` is another class, make the two one.")
+
+
+class Forget(BaseModel):
+    classes: list[str] = Field(min_length=1)
+
+
+class Undo(BaseModel):
+    version: str | None = Field(None, description="Undo only if the model is at this version.")
+
+
+class Score(BaseModel):
+    label: str
+    score: float
+
+
+class BestScore(Score):
+    known: bool = Field(description="False when the image resembles no class.")
+
+
+class Answer(BaseModel):
+    input: str = Field(description="The file's name.")
+    label: str = Field(description="Always the best class, even when `known` is false.")
+    confidence: float
+    known: bool = Field(description="False when the image resembles no class.")
+    novelty: float = Field(description="Deviations further from `label` than its own images are.")
+    top: list[Score]
+
+
+class Changed(BaseModel):
+    version: str | None = Field(description="The version that this request left on disk.")
+
+
+class Learned(Changed):
+    added: dict[str, int] = Field(description="New classes, with their images in this lesson.")
+    extended: dict[str, int] = Field(description="Known classes that were given more images.")
+    repeated: dict[str, int] = Field(description="Classes that have had these very images before.")
+    too_few: list[str] = Field(description="Classes with too few images to be reliable.")
+    recall: dict[str, float] = Field(description="The share of held-out images recognised.")
+    look_alikes: dict[str, str] = Field(description="Classes that look like another class.")
+
+
+class RequestLimits(BaseModel):
+    bytes: int
+    images: int
+
+
+class State(BaseModel):
+    model: str = Field(description="The name of the model file.")
+    version: str | None = Field(description="Its checksum, or null before the first lesson.")
+    classes: dict[str, int] = Field(description="The images that each class was taught.")
+    undo_steps: int
+    read_only: bool
+    can_forget: bool = Field(description="Whether classes can be forgotten and joined.")
+    reliable_count: int = Field(description="A class should have at least this many images.")
+    limits: RequestLimits = Field(description="The most that one request may hold.")
+    problem: str | None = Field(description="Why the model file cannot be used, if it cannot.")
+
+
+class Activity(BaseModel):
+    stage: str
+    done: int
+    total: int = Field(description="0 when it is not known.")
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    problem: str | None = Field(description="Why the model file cannot be used, if it cannot.")
+
+
+class BadImage(BaseModel):
+    index: int = Field(description="Its position among the request's images, from 0.")
+    input: str = Field(description="The file's name.")
+    error: str
+
+
+class Refusal(BaseModel):
+    error: str = Field(description="The cause and the remedy.")
+    unreadable: list[BadImage] | None = None
