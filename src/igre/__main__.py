@@ -1,0 +1,5 @@
+"""`python -m igre`."""
+
+from igre.cli import main
+
+main()

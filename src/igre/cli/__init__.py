@@ -1,0 +1,76 @@
+"""The `igre` command."""
+
+import os
+import sys
+import warnings
+
+import typer
+from PIL import Image
+
+from igre.cli import editing, output, research, serving, teaching, using
+from igre.errors import IgreError
+
+app = typer.Typer(
+    help="Teach an image classifier new classes without keeping the old images.",
+    epilog="Exit status: 0 done; 1 failed, with nothing changed; 2 wrong usage; "
+    "3 done, but some files could not be read.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    teaching.demo,
+    teaching.learn,
+    using.predict,
+    using.evaluate,
+    using.info,
+    teaching.embed,
+    editing.undo,
+    editing.forget,
+    editing.rename,
+    editing.merge,
+    using.export,
+    serving.serve,
+    using.copy_backbone,
+    research.train_backbone,
+    research.benchmark,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        import igre
+
+        output.result(f"igre {igre.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command, turning the errors that a user can mend into one message."""
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # igre refuses such a file
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # one message for a failed download
+    try:
+        app(arguments, prog_name="igre")
+    except IgreError as error:
+        output.note(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        output.note(
+            f"Error: {error.filename2 or error.filename or 'a file'}: {error.strerror or error}."
+        )
+        sys.exit(1)
+    except MemoryError:
+        output.note("Error: out of memory. Nothing was changed. Try less data at a time.")
+        sys.exit(1)

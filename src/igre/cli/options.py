@@ -1,0 +1,81 @@
+"""Arguments and options that several commands share."""
+
+import importlib.util
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from igre.errors import IgreError
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
+Label = Annotated[str | None, typer.Option(metavar="NAME", help="One class for all the images.")]
+Classes = Annotated[
+    Literal["top", "leaf"] | None,
+    typer.Option(help="In nested folders, the level that names the classes."),
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The encoding of CSV files.")]
+Backbone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="A timm model or a backbone folder. By default, the model's own or DINOv2-S.",
+    ),
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[
+    Literal["auto", "float32", "int8", "float16"],
+    typer.Option(help="auto is int8 on a CPU where that is safe, and float16 on a GPU."),
+]
+Generator = Annotated[
+    Literal["factor", "abp"] | None,
+    typer.Option(help="What remembers the classes. factor is the default; abp is the thesis's."),
+]
+Head = Annotated[
+    Literal["bayes", "linear", "logistic", "svm", "mlp"] | None,
+    typer.Option(help="By default, bayes for factor and linear for abp."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as epochs=20. Repeatable."),
+]
+Attributes = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Class attributes for abp: a CSV table, or CUB's own."),
+]
+Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="The seed of all randomness.")]
+Reject = Annotated[
+    float,
+    typer.Option(
+        min=0,
+        max=0.99,
+        metavar="SHARE",
+        help="The share of known images that may be called unknown.",
+    ),
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Embed on this Ray cluster, or on 'auto'.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+Format = Annotated[
+    Literal["table", "json"], typer.Option("--format", help="The form of the output.")
+]
+
+
+def settings_of(pairs: list[str] | None) -> dict[str, str]:
+    """The `--set` options as a mapping."""
+    settings = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"expected KEY=VALUE, not {pair!r}", param_hint="--set")
+        settings[key.strip().replace("-", "_")] = value.strip()
+    return settings
+
+
+def require(extra: str, *modules: str) -> None:
+    """Say how to install an extra that is missing."""
+    if not all(map(importlib.util.find_spec, modules)):
+        raise IgreError(
+            f"This needs the '{extra}' extra. In igre's folder, run: pip install '.[{extra}]'"
+        )
