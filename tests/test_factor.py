@@ -1,0 +1,108 @@
+"""The `factor` generator and the `bayes` head, against independent references."""
+
+import numpy as np
+import pytest
+from helpers import blobs, labels_of
+from scipy.stats import multivariate_normal
+
+import igre
+from igre.generators.factor import FactorGenerator, FactorSettings
+from igre.generators.summary import Summary
+from igre.heads.bayes import BayesHead
+from igre.scaling import Scaling
+
+
+def anisotropic(count, width, seed=0):
+    rng = np.random.default_rng(seed)
+    mixing = rng.normal(size=(width, width)) * 0.8 ** np.arange(width)[:, None]
+    return (rng.normal(size=(count, width)) @ mixing + rng.normal(size=width)).astype(np.float32)
+
+
+def covariance_of(summary):
+    factors = summary.factors.astype(float)
+    return factors.T @ factors + np.diag(summary.leftover)
+
+
+@pytest.mark.parametrize("count", [9, 60, 700])
+def test_a_summary_holds_the_top_principal_components(count):
+    embeddings = anisotropic(count, 100)
+    summary = Summary.of(embeddings, rank=8)
+    _, values, directions = np.linalg.svd((embeddings - embeddings.mean(0)) / count**0.5)
+    rank = min(8, (count - 1) // 2)
+    expected = values[:rank, None] * directions[:rank]
+    factors = summary.factors.astype(float)
+    assert factors.shape == expected.shape
+    np.testing.assert_allclose(factors.T @ factors, expected.T @ expected, atol=0.03)
+    np.testing.assert_allclose(np.diag(covariance_of(summary)), embeddings.var(0), rtol=0.01)
+
+
+def test_joined_summaries_equal_the_summary_of_all():
+    embeddings = anisotropic(300, 6)
+    embeddings[:100] += 1
+    joined = Summary.of(embeddings[:100], 6).joined(Summary.of(embeddings[100:], 6), 6)
+    assert joined.count == 300
+    np.testing.assert_allclose(joined.mean, embeddings.mean(0), atol=1e-5)
+    np.testing.assert_allclose(covariance_of(joined), np.cov(embeddings.T, bias=True), atol=0.01)
+
+
+@pytest.fixture
+def generator():
+    generator = FactorGenerator(FactorSettings(rank=5))
+    lesson = {f"c{n}": anisotropic(n, 70, seed=n) for n in (1, 2, 7, 40, 400)}
+    generator.learn(lesson, None, None)
+    return generator
+
+
+def class_covariance(generator, summary):
+    factors = summary.factors.astype(float)
+    return generator.covariance() + min(summary.count / 280, 0.25) * factors.T @ factors
+
+
+def test_the_shared_noise_is_the_shrunk_mean_of_the_class_covariances(generator):
+    summaries = generator.summaries.values()
+    pooled = sum(one.count * covariance_of(one) for one in summaries) / 450
+    share = 70 / (70 + 450 - 5)
+    expected = (1 - share) * pooled + (share * np.diag(pooled).mean() + 1e-4) * np.eye(70)
+    np.testing.assert_allclose(generator.covariance(), expected, atol=1e-5)
+
+
+def test_bayes_agrees_with_scipys_gaussian_density(generator):
+    summaries = list(generator.summaries.values())
+    head, points = BayesHead(summaries, generator.covariance()), anisotropic(20, 70, seed=7)
+    for column, summary in enumerate(summaries):
+        gaussian = multivariate_normal(summary.mean, class_covariance(generator, summary))
+        distances, log_det = head.distances(points)[:, column], head.log_dets[column]
+        log_det += np.linalg.slogdet(generator.covariance())[1]
+        density = -(distances + log_det + 70 * np.log(2 * np.pi)) / 2
+        np.testing.assert_allclose(density, gaussian.logpdf(points), rtol=1e-3, atol=0.01)
+        score = -(70 * np.log(distances / (1 + 0.75 / summary.count)) + head.log_dets[column]) / 2
+        np.testing.assert_allclose(head.scores(points)[:, column], score, rtol=1e-4)
+    chosen = np.array([3, 1])
+    np.testing.assert_allclose(head.scores(points, chosen), head.scores(points)[:, chosen], 1e-4)
+
+
+def test_samples_follow_the_class_density(generator):
+    summary = generator.summaries["c400"]
+    samples = generator.sample("c400", 40_000, np.random.default_rng(0))
+    np.testing.assert_allclose(samples.mean(0), summary.mean, atol=0.06)
+    np.testing.assert_allclose(np.cov(samples.T), class_covariance(generator, summary), atol=0.3)
+
+
+def test_the_order_of_lessons_changes_no_label():
+    counts = {f"class {n}": 5 + n % 20 for n in range(150)}
+    test = blobs(dict.fromkeys(counts, 4), seed=1, spread=1.5)[0]
+    at_once, in_turn = igre.Classifier(), igre.Classifier()
+    at_once.learn(*blobs(counts, spread=1.5))
+    for names in np.array_split(np.random.default_rng(0).permutation(list(counts)), 4):
+        in_turn.learn(*blobs({name: counts[name] for name in names}, spread=1.5))
+    assert labels_of(at_once, test) == labels_of(in_turn, test)
+
+
+def test_scaling_takes_the_root_only_of_embeddings_that_are_never_negative():
+    embeddings, labels = blobs({"a": 5})
+    for values, root in ((embeddings, False), (np.abs(embeddings), True)):
+        model = igre.Classifier()
+        model.learn(values, labels)
+        assert model.learner.scaling == Scaling(24, root)
+    scaled = Scaling(2, True).apply(np.array([[9e200, -16e200], [0, 0]]))
+    np.testing.assert_allclose(scaled, [[0.6 * 2**0.5, -0.8 * 2**0.5], [0, 0]], rtol=1e-6)

@@ -1,0 +1,109 @@
+"""One model file, shared by many clients and the command line."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from serving import files, png, refusal, serving
+
+from igre import Classifier, modelfile
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "shop.igre"
+
+
+@pytest.fixture
+def client(path, tiny):
+    with serving(path, tiny) as client:
+        client.teach("red")
+        client.teach("green")
+        yield client
+
+
+def test_a_change_by_the_command_is_picked_up_and_kept(client, path, run, photos):
+    run("learn", path, photos / "blue", "--label", "blue")
+    assert client.label_of("blue") == "blue"
+    run("rename", path, "blue", "navy")
+    client.teach("yellow")
+    assert list(Classifier.load(path).classes) == ["green", "navy", "red", "yellow"]
+    run("undo", path)
+    assert list(client.classes()) == ["green", "navy", "red"]
+
+
+def test_predictions_go_on_from_the_old_model_until_the_lesson_is_on_disk(client, monkeypatch):
+    writing, release, write = threading.Event(), threading.Event(), modelfile.write
+
+    def held(*arguments):
+        writing.set()
+        release.wait()
+        return write(*arguments)
+
+    monkeypatch.setattr(modelfile, "write", held)
+    with ThreadPoolExecutor() as pool:
+        lesson = pool.submit(client.teach, "blue")
+        try:
+            assert writing.wait(120)
+            assert client.label_of("blue") in ("red", "green")
+            assert client.get("/progress").json()["stage"]
+            assert not lesson.done()
+        finally:
+            release.set()
+        assert lesson.result()["added"] == {"blue": 12}
+    assert client.label_of("blue") == "blue"
+
+
+def test_no_lesson_is_lost_among_many_at_once(client, path):
+    def outside(seed):
+        with Classifier.editing(path) as model:
+            model.learn([png("yellow", seed)], label="yellow")
+
+    with ThreadPoolExecutor(12) as pool:
+        lessons = [pool.submit(client.teach, "blue", count=1, seed=seed) for seed in range(6)]
+        lessons += [pool.submit(outside, seed) for seed in range(3)]
+        assert set(pool.map(client.label_of, ["red"] * 30)) == {"red"}
+        for lesson in lessons:
+            lesson.result()
+    expected = {"blue": 6, "green": 12, "red": 12, "yellow": 3}
+    assert client.classes() == Classifier.load(path).classes == expected
+
+
+def test_a_damaged_file_is_reported_and_left_alone(client, path):
+    good = path.read_bytes()
+    path.write_bytes(good[:-9])
+    health = client.get("/health").json()
+    assert health["status"] == "degraded" and "damaged" in health["problem"]
+    assert client.label_of("red") == "red"
+    for answer in (
+        client.post("/learn?label=blue", files=files("blue", 2)),
+        client.post("/rename", json={"old": "red", "new": "rose"}),
+        client.post("/undo"),
+        client.get("/model"),
+    ):
+        assert "damaged" in refusal(answer, 503)
+    assert path.read_bytes() == good[:-9]
+    path.write_bytes(good)
+    assert client.get("/health").json()["status"] == "ok"
+
+
+def test_undo_spares_a_later_change(client, path, run):
+    version = client.teach("blue")["version"]
+    run("rename", path, "red", "rose")
+    assert "changed the model" in refusal(client.post("/undo", json={"version": version}), 409)
+    assert list(client.classes()) == ["blue", "green", "rose"]
+    assert client.post("/undo").json() == {"version": version}
+
+
+def test_undo_spares_a_change_that_comes_at_the_last_moment(client, path, monkeypatch):
+    version, undo = client.teach("blue")["version"], modelfile.undo
+
+    def overtaken(path, expected):
+        with Classifier.editing(path) as model:
+            model.rename("red", "rose")
+        return undo(path, expected)
+
+    monkeypatch.setattr(modelfile, "undo", overtaken)
+    assert "nothing was undone" in refusal(client.post("/undo", json={"version": version}), 409)
+    assert list(client.classes()) == ["blue", "green", "rose"]
+    assert undo(path)[1].checksum == version
