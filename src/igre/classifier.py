@@ -12,27 +12,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from igre import modelfile
+from igre import combining, modelfile
 from igre.backbones.choice import Asked, BackboneChoice
 from igre.backbones.spec import BackboneSpec
+from igre.copies import Copies
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images, joined
 from igre.data.names import as_names, check_distinct, class_name, known_name, some
 from igre.data.sources import Reading, read_labelled, read_unlabelled
-from igre.errors import DataError, ImageError, ModelFileError, SettingsError
+from igre.errors import DataError, ImageError, SettingsError
 from igre.generators.protocol import Generator
 from igre.groups import LocalGroups
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learner import Learner
-from igre.lessons import (
-    Lesson,
-    LessonReport,
-    Material,
-    Teaching,
-    digests_by_class,
-    renamed,
-    without,
-)
+from igre.lessons import Lesson, LessonReport, Material, Teaching, digests_by_class, without
 from igre.prediction import Prediction, predictions
 from igre.recipe import Recipe
 from igre.types import Array, Arrays, Progress, silent
@@ -74,8 +67,7 @@ class Classifier:
         self.progress = progress
         self._rng = np.random.default_rng(recipe.seed)
         self._attribute_names: list[str] | None = None
-        self._versions: dict[Path, str] = {}  # the checksum that each file had when last seen
-        self._erased: set[Path] | None = None  # after `forget`: the files written since
+        self._copies = Copies()
         self._modified = False
 
     @property
@@ -211,7 +203,7 @@ class Classifier:
         learner = copy.copy(self.learner)
         learner.forget(gone)
         self._commit(learner, without(self.lessons, gone))
-        self._erased = set()
+        self._copies.erase_histories()
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
         """Rename a class. With `join`, `new` may be another class, and the two become one."""
@@ -224,18 +216,8 @@ class Classifier:
                 f"The model already has a class {new!r}. To make the two classes one, add --join "
                 "(in Python, join=True)."
             )
-        learner, taught = copy.copy(self.learner), digests_by_class(self.lessons)
-        of_old, of_new, log = taught.get(old, set()), taught.get(new, set()), self.lessons
-        # If one class has had all the images of the other, they must not count twice.
-        if of_old and of_old <= of_new:
-            learner.forget([old])
-            self._commit(learner, without(log, [old]))
-            return
-        if of_new and of_new <= of_old:
-            learner.forget([new])
-            log = without(log, [new])
-        learner.rename(old, new)
-        self._commit(learner, renamed(log, old, new))
+        learner = copy.copy(self.learner)
+        self._commit(learner, combining.rename(learner, self.lessons, old, new))
 
     def merge(self, *others: "Classifier | PathLike") -> None:
         """Take on the classes of other models. Shared classes are combined.
@@ -246,13 +228,8 @@ class Classifier:
         learner, log, backbone = copy.copy(self.learner), self.lessons, copy.copy(self.backbone)
         for other in (x if isinstance(x, Classifier) else Classifier.load(x) for x in others):
             backbone.recorded = backbone.joined_with(other.backbone.recorded)
-            check_distinct(other.classes, learner.counts)
-            ours, theirs = digests_by_class(log), digests_by_class(other.lessons)
-            taken = {x for x in other.classes if not theirs.get(x, set()) <= ours.get(x, set())}
-            outgrown = {x for x in taken if x in ours and ours[x] < theirs[x]}
-            learner.merge(other.learner, taken, instead_of=outgrown)
-            log = without(log, outgrown) + without(other.lessons, set(other.classes) - taken)
-        self._commit(learner, sorted(log, key=lambda lesson: lesson.time), backbone.recorded)
+            log = combining.merge(learner, log, other.learner, other.lessons)
+        self._commit(learner, log, backbone.recorded)
 
     def info(self) -> dict[str, Any]:
         """What the model is and what it was taught, as JSON."""
@@ -269,7 +246,7 @@ class Classifier:
 
     def version(self, path: PathLike) -> str | None:
         """The checksum that a file had when this model last read or wrote it."""
-        return self._versions.get(Path(path).resolve())
+        return self._copies.checksum(Path(path))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model.
@@ -282,19 +259,7 @@ class Classifier:
             self.backbone.recorded = self.backbone.origin([])
         self.learner.state(self.progress)  # trains a replay head, which needs no lock
         with modelfile.locked(path, self.progress):
-            try:
-                previous = modelfile.read(path)
-            except ModelFileError:
-                previous = None
-            seen = self.version(path)
-            if path.exists() and not overwrite and (previous is None or previous.checksum != seen):
-                raise ModelFileError(
-                    f"{path} has changed since this model was loaded. Load it again and repeat "
-                    "the change, or pass overwrite=True."
-                    if seen
-                    else f"{path} already exists. Choose another name, or pass overwrite=True."
-                )
-            self._write(path, previous)
+            self._write(path, self._copies.to_replace(path, overwrite))
 
     @classmethod
     def load(cls, path: PathLike, **options: Any) -> Self:
@@ -347,7 +312,8 @@ class Classifier:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise modelfile.damaged(path, error) from error
         learner.configure(learner.recipe.changed(generator, head, settings or {}, seed))
-        model._versions[path.resolve()], model._modified = stored.checksum, False
+        model._copies.record(path, stored.checksum)
+        model._modified = False
         return model
 
     def _write(self, path: Path, previous: modelfile.Stored | None) -> None:
@@ -357,11 +323,7 @@ class Classifier:
             "attribute_names": self._attribute_names,
             "lessons": [vars(lesson) for lesson in self.lessons],
         }
-        real = path.resolve()
-        erase = self._erased is not None and real not in self._erased
-        self._versions[real] = modelfile.write(path, metadata, arrays, previous, erase)
-        if self._erased is not None:
-            self._erased.add(real)
+        self._copies.write(path, metadata, arrays, previous)
 
     def _planned(self, counts: dict[str, int], how: Teaching, repeated: list[str]) -> LessonReport:
         known = self.classes
