@@ -38,10 +38,10 @@ def write(kill_at):
     return calls
 
 
-write(None)  # warms caches, so that later writes make the same calls
-Classifier.undo(path)
-total = write(None)
-Classifier.undo(path)
+# The first write, and the first after an undo, fill caches and so make more calls than later ones.
+for _ in range(3):
+    total = write(None)
+    Classifier.undo(path)
 outcomes = Counter()
 for step in range(250):
     if not (child := os.fork()):
