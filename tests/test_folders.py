@@ -30,7 +30,7 @@ def test_clutter_is_neither_class_nor_image(tmp_path):
         "a/picture.txt",
         "a/._1.png",
         "a/Thumbs.db",
-        ".git/x.png",
+        ".git/objects/x.png",
     )
     put(tmp_path, "__MACOSX/a/1.png", "a/.ipynb_checkpoints/1.png")
     (tmp_path / "a" / "notes.txt").write_text("text")
@@ -39,7 +39,15 @@ def test_clutter_is_neither_class_nor_image(tmp_path):
     images = read(tmp_path)
     assert [path.name for path in images.sources] == ["1.png", "no extension", "picture.txt"]
     assert images.labels == ["a"] * 3 and not images.unreadable
-    assert "notes.txt" in images.notes[0] and "empty" in images.notes[1]
+    text, empty, model = images.notes
+    assert "notes.txt" in text and "empty" in empty and "model.igre" in model
+
+
+def test_a_hidden_folder_of_images_is_not_skipped_in_silence(tmp_path):
+    images = read(put(tmp_path, "a/1.png", ".22 calibre/1.png"))
+    assert images.labels == ["a"] and ".22 calibre" in images.notes[0]
+    (named,) = read_labelled(tmp_path / ".22 calibre", None, Reading(label=".22 calibre"))
+    assert named.labels == [".22 calibre"]
 
 
 def test_links_are_followed_without_looping(tmp_path):

@@ -10,6 +10,7 @@ from igre.data.names import class_name, some
 from igre.errors import DataError
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "icon\r"}
+_CLUTTER |= {".ipynb_checkpoints", ".thumbnails", ".@__thumb"}
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 # Any other file might be a picture that its owner is about to delete, so it is tried and, if it
 # cannot be read, reported.
@@ -110,7 +111,12 @@ def _walk(folder: Path, found: Images, above: frozenset[Path] = frozenset()) -> 
         return
     empty = True
     for path in entries:
-        if path.name.startswith(".") or path.name.casefold() in _CLUTTER:
+        if path.name.casefold() in _CLUTTER:
+            continue
+        if path.name.startswith("."):
+            # ".22 calibre" may be meant as a class, and its owner is about to delete it.
+            if any(map(is_image, path.glob("*"))):
+                found.notes.append(f"Skipped the images in the hidden folder {path}.")
             continue
         if path.suffix == ".history" and path.with_suffix("").is_file():  # a model's own
             continue
