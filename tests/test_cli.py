@@ -79,6 +79,8 @@ def test_an_unreadable_file_is_named_and_gives_status_3(run, model, tiny, photos
     good = photos / "red" / "0.png"
     answers = run("predict", model, good, broken, good, "--format", "json", status=3).json
     assert [set(one) == {"input", "error"} for one in answers] == [False, True, False]
+    too_long, after = igre.Classifier.load(model).predict(["x" * 300, good])
+    assert too_long.error and after.label == "red"
 
 
 def test_bad_input_gets_one_clear_message_and_changes_nothing(run, model, photos, tmp_path):

@@ -33,8 +33,9 @@ def test_forgetting_leaves_nothing_of_the_class(run, tmp_path, monkeypatch):
     traces = [b"secret", before.learner.generator.summaries["secret"].mean.tobytes()]
     traces.append(before.lessons[0].digests["secret"][0].encode())
     assert all(trace in path.read_bytes() for trace in traces)
-    monkeypatch.setattr("sys.stdin", io.StringIO(""))
-    assert "--yes" in run("forget", path, "secret", status=1).err
+    for no_answer in (io.StringIO(""), None):
+        monkeypatch.setattr("sys.stdin", no_answer)
+        assert "--yes" in run("forget", path, "secret", status=1).err
     assert "secret" in Classifier.load(path).classes
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     run("forget", path, "secret")
@@ -99,6 +100,8 @@ def test_models_that_differ_are_not_merged(tmp_path):
     rooted.learn(np.abs(PROBES), label="b")
     with pytest.raises(DataError, match="scale their embeddings differently"):
         first.merge(rooted)
+    with pytest.raises(DataError, match=r"merge\(a, b\)"):
+        first.merge([model("one")])
     assert first.classes == {"one": 5}
 
 

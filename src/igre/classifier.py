@@ -225,6 +225,8 @@ class Classifier:
         If one model's class has had all the lessons of the other's, as after a copy, that class
         is taken as it is, so that no image counts twice.
         """
+        if not all(isinstance(one, Classifier | str | os.PathLike) for one in others):
+            raise DataError("Give each model or path as an argument of its own: merge(a, b).")
         learner, log, backbone = copy.copy(self.learner), self.lessons, copy.copy(self.backbone)
         for other in (x if isinstance(x, Classifier) else Classifier.load(x) for x in others):
             backbone.recorded = backbone.joined_with(other.backbone.recorded)

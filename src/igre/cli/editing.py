@@ -45,7 +45,7 @@ def forget(
         output.note(
             f"Forget {some(names, 20)} and erase the undo history? This cannot be undone. [y/N]"
         )
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise IgreError("Nothing was forgotten. Answer yes, or add --yes.")
     with output.progress() as progress, Classifier.editing(model, progress=progress) as classifier:
         classifier.forget(names)

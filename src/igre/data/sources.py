@@ -74,10 +74,8 @@ def read_unlabelled(data: Any, encoding: str = "utf-8") -> list[Images | Embeddi
     parts: list[Images | Embeddings] = []
     loose = None
     for item in items:
-        path = Path(item) if isinstance(item, str | os.PathLike) else None
-        if path and (
-            part := _read_container(path, encoding, False, len(items) == 1)
-            or (path.is_dir() and read_flat(path))
+        if isinstance(item, str | os.PathLike) and (
+            part := _opened_up(Path(item), encoding, alone=len(items) == 1)
         ):
             parts.append(part)
             loose = None
@@ -88,10 +86,20 @@ def read_unlabelled(data: Any, encoding: str = "utf-8") -> list[Images | Embeddi
     return parts
 
 
+def _opened_up(path: Path, encoding: str, alone: bool) -> Images | Embeddings | None:
+    """What a folder, a list or an embeddings file holds, or None for any other path."""
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises if the name is too long
+        return None
+    if path.is_dir():
+        return read_flat(path)
+    return _read_container(path, encoding, labelled=False, txt=alone)
+
+
 def _read_path(path: Path, how: Reading) -> Images | Embeddings:
     if not path.exists():
         raise DataError(f"{path} does not exist. Check the path.")
-    part = _read_container(path, how.encoding, how.label is None, how.label is None)
+    loose = how.label is not None
+    part = _read_container(path, how.encoding, labelled=not loose, txt=not loose)
     if how.label is not None:
         part = part or (read_flat(path) if path.is_dir() else Images([path]))
         sources = part.sources if isinstance(part, Images) and path.is_dir() else []
@@ -120,7 +128,7 @@ def _read_path(path: Path, how: Reading) -> Images | Embeddings:
 
 
 def _read_container(
-    path: Path, encoding: str, labelled: bool, txt: bool
+    path: Path, encoding: str, *, labelled: bool, txt: bool
 ) -> Images | Embeddings | None:
     """What a list or an embeddings file holds. Among loose images, a .txt file is not a list."""
     suffix = path.suffix.lower()
