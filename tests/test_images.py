@@ -178,6 +178,30 @@ def test_a_truncated_file_is_an_error(kind):
         read_pixels(content[: len(content) * 2 // 3], 16)
 
 
+def grainy(mode="RGB"):
+    """A picture whose lower half is the very grey that libjpeg shows for missing data."""
+    pixels = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+    pixels[128:] = 128
+    return Image.fromarray(pixels).convert(mode)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"restart_marker_rows": 1}])
+def test_a_partial_jpeg_with_an_end_marker_is_an_error(mode, options):
+    content = encoded(grainy(mode), "JPEG", **options)
+    assert read_pixels(content, 16)[-1, -1].tolist() == [128] * 3
+    with pytest.raises(ImageError, match="end of the picture is missing"):
+        read_pixels(content[: len(content) // 3] + b"\xff\xd9", 16)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "HEIF", "AVIF", "PNG", "GIF"])
+def test_zeros_may_follow_a_picture_but_not_replace_its_end(kind):
+    content = encoded(grainy(), kind, quality=98)
+    np.testing.assert_array_equal(read_pixels(content + bytes(4096), 16), read_pixels(content, 16))
+    with pytest.raises(ImageError):
+        read_pixels(content[: len(content) // 3].ljust(len(content), b"\0"), 16)
+
+
 @pytest.mark.filterwarnings("ignore")
 @given(
     st.sampled_from(["JPEG", "PNG", "GIF", "WEBP"]),

@@ -11,6 +11,7 @@ import pillow_heif
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from igre.data.colours import to_srgb
+from igre.data.truncation import is_cut_short
 from igre.errors import ImageError
 from igre.types import Array
 
@@ -59,7 +60,10 @@ def read_image(source: ImageSource, at_least: int | None = None) -> Image.Image:
             _check_size(image.width, image.height)
             if at_least:
                 image.draft(None, (at_least, at_least))
-            return _as_shown(image)
+            picture = _as_shown(image)
+            if is_cut_short(file, image):
+                raise ImageError("damaged: the end of the picture is missing")
+            return picture
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
