@@ -50,6 +50,15 @@ def test_a_hidden_folder_of_images_is_not_skipped_in_silence(tmp_path):
     assert named.labels == [".22 calibre"]
 
 
+def test_a_photo_that_is_still_in_icloud_is_reported(tmp_path):
+    (put(tmp_path, "a/1.png") / "a" / ".2.png.icloud").write_bytes(b"bplist00")
+    (missing,) = read(tmp_path).unreadable
+    assert "2.png" in missing.input and "iCloud" in missing.error
+    (tmp_path / "a" / "1.png").unlink()
+    with pytest.raises(igre.DataError, match="iCloud"):
+        read(tmp_path)
+
+
 def test_links_are_followed_without_looping(tmp_path):
     root = put(tmp_path / "root", "a/1.png")
     put(tmp_path, "elsewhere/1.png")

@@ -23,7 +23,8 @@ def read_flat(folder: Path) -> Images:
     found = Images()
     found.sources = list(_walk(folder, found))
     if not found.sources:
-        raise DataError(f"{folder} holds no images. Check the path.")
+        causes = some((f"{one.input} ({one.error})" for one in found.unreadable), 3)
+        raise DataError(f"{folder} holds no images. Check {causes or 'the path'}.")
     return found
 
 
@@ -61,6 +62,7 @@ def _check_layout(
         raise DataError(
             f"{folder} holds loose images, not class folders. If they are all one class, run:"
             + meant(folder, " --label NAME")
+            + "\nIf it is one of several class folders, give the folder that holds them."
         )
     top = sorted({parts[0] for parts in folders})
     splits = [name for name in top if name.casefold() in _SPLITS]
@@ -112,6 +114,9 @@ def _walk(folder: Path, found: Images, above: frozenset[Path] = frozenset()) -> 
     empty = True
     for path in entries:
         if path.name.casefold() in _CLUTTER:
+            continue
+        if path.suffix == ".icloud":  # hidden, but deleting it deletes the photo from iCloud too
+            found.unreadable.append(Unreadable(str(path), "not yet downloaded from iCloud"))
             continue
         if path.name.startswith("."):
             # ".22 calibre" may be meant as a class, and its owner is about to delete it.
