@@ -146,6 +146,28 @@ def test_a_dropped_folder_is_one_lesson_without_its_clutter_or_bad_files(page, s
     expect_classes(page, {"yellow": 12})
 
 
+@pytest.mark.parametrize(
+    ("layout", "reason"),
+    [
+        (["train/red/0.png", "test/red/0.png"], "parts of a data set"),
+        (["Apple/red/0.png", "Apple/green/0.png"], "one class or several"),
+        (["red/0.png", "loose.png"], "outside the class folders"),
+    ],
+)
+def test_unclear_folders_are_taught_only_under_a_typed_name(page, server, tmp_path, layout, reason):
+    for seed, name in enumerate(layout):
+        (file := tmp_path / "unclear" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(png("red", seed))
+    page.goto(server.link)
+    drop(page, "#teach-drop", tmp_path / "unclear")
+    expect(page.locator("#summary")).to_contain_text(reason)
+    button(page, "Teach 2 photos").click()
+    expect(page.get_by_role("status")).to_contain_text(reason)
+    page.get_by_label("What do the photos show?").fill("Tomato")
+    button(page, "Teach 2 photos").click()
+    expect_classes(page, {"Tomato": 2})
+
+
 def test_a_folder_over_the_limit_is_taught_in_parts(page, path, tiny, tmp_path):
     folder = write_photos(tmp_path / "many", ["red"], 130)  # browsers list 100 files at a time
     with serving(path, tiny, limits=Limits(images=100)) as server:

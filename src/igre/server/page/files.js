@@ -1,8 +1,11 @@
-// Turning what is dropped or chosen into photos: {file, path, folder}.
+// Turning what is dropped or chosen into photos: {file, path, folder, doubt}.
+
+import { quoted, some } from "./dom.js";
 
 // What systems and cameras leave beside photos. Any other file is sent, and reported if unreadable.
 const CLUTTER = /^(\..*|__macosx|thumbs\.db|desktop\.ini|\$recycle\.bin|@eadir|icon\r)$/i;
 const SIDECAR = /(\.(txt|md|json|xml|csv|tsv|ya?ml|xmp|aae|ini|log|igre|npz)|^license|^readme)$/i;
+const SPLIT = /^(train|training|test|testing|val|valid|validation)$/i;
 
 /** Call `use` with the photos that are dropped on `zone`. */
 export function onDrop(zone, use, fail) {
@@ -52,9 +55,20 @@ function photos(found) {
     .map((one) => ({ ...one, parts: one.path.split("/") }))
     .filter(({ file, parts }) => !SIDECAR.test(file.name) && !parts.some((x) => CLUTTER.test(x)));
   // Several folders are one class each, and so are the folders inside a single one.
-  const level = new Set(kept.map(({ parts }) => parts[0])).size === 1 ? 1 : 0;
-  return kept.map(({ file, path, parts }) => {
-    const folders = parts.slice(0, -1);
-    return { file, path, folder: folders[level] ?? folders[0] };
+  const single = new Set(kept.map(({ parts }) => parts[0])).size === 1;
+  const level = single && kept.some(({ parts }) => parts.length > 2) ? 1 : 0;
+  const placed = kept.map((one) => ({ ...one, folders: one.parts.slice(level, -1) }));
+  const doubt = layoutDoubt(placed);
+  return placed.map(({ file, path, folders }) => {
+    const stray = level && !folders.length && `${quoted(path)} is outside the class folders.`;
+    return { file, path, folder: folders[0], doubt: doubt || stray };
   });
+}
+
+/** Why the folders' names cannot be taken for classes, if they cannot. */
+function layoutDoubt(placed) {
+  const splits = [...new Set(placed.map(({ folders }) => folders[0]))].filter((x) => SPLIT.test(x));
+  if (splits.length > 1) return `${some(splits.map(quoted))} are parts of a data set, not classes.`;
+  const nested = placed.find(({ folders }) => folders.length > 1);
+  return nested && `${quoted(nested.folders[0])} holds folders, so it may be one class or several.`;
 }

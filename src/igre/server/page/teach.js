@@ -14,6 +14,12 @@ let photos = [];
 /** A typed name holds for every photo. Without one, each takes its folder's. */
 const labelOf = (photo) => meant($("name").value.trim() || (photo.folder ?? ""));
 
+/** Why the photos cannot be taught under their folders' names, if they cannot. */
+function doubt() {
+  const cause = !$("name").value.trim() && photos.find((photo) => photo.doubt)?.doubt;
+  return cause && `${cause} Press Clear and drop just the class folders, or type one name for all.`;
+}
+
 function add(more) {
   if (!more.length) return say("There are no photos in that.", { bad: true });
   keep([...photos, ...more]);
@@ -53,7 +59,7 @@ function summarise() {
   let text = counts.size === 1 ? `To teach: ${listed}.` : `One class for each folder: ${listed}.`;
   if (counts.has("")) text = "Type above what these photos show.";
   if (!counts.size) text = "With no name above, each folder is taught under its own name.";
-  $("summary").textContent = text;
+  $("summary").textContent = doubt() || text;
 }
 
 function showProgress(stage, share) {
@@ -64,6 +70,7 @@ function showProgress(stage, share) {
 
 async function start(event) {
   event.preventDefault();
+  if (doubt()) return say(doubt(), { bad: true });
   for (const photo of photos) photo.label = labelOf(photo);
   if (photos.some(({ label }) => !label)) {
     say("Type what the photos show, then press Teach.", { bad: true });
