@@ -88,6 +88,16 @@ def test_merging_a_copy_counts_no_image_twice(tmp_path):
     assert mine.classes == {"a": 25, "b": 27, "c": 9}
 
 
+def test_a_copy_that_renamed_a_class_is_not_merged_until_the_names_agree():
+    mine, theirs = (taught(({"a": 20, "b": 20}, 0)) for _ in range(2))
+    theirs.rename("a", "z")
+    with pytest.raises(DataError, match=r"'a'.*'z'"):
+        mine.merge(theirs)
+    mine.rename("a", "z")
+    mine.merge(theirs)
+    assert mine.classes == {"b": 20, "z": 20}
+
+
 def test_models_that_differ_are_not_merged(tmp_path):
     def model(backbone):
         result = Classifier()
