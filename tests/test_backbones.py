@@ -1,5 +1,6 @@
 """Backbones: preprocessing, the runners, the cache, and training from scratch."""
 
+import pickle
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,12 @@ def test_embeddings_equal_those_of_plain_timm(tiny):
 def test_an_embedding_does_not_depend_on_its_batch(tiny):
     spec = store.find(str(tiny))
     assert (embed(spec)[2] == embed(spec, PHOTOS[2:3])[0]).all()
+
+
+def test_a_model_that_has_run_its_backbone_can_go_to_another_process(tiny, photos):
+    model = igre.Classifier(tiny)
+    model.learn(photos)
+    assert pickle.loads(pickle.dumps(model)).predict(PHOTOS) == model.predict(PHOTOS)
 
 
 @pytest.mark.skipif(choose_device() == "cpu", reason="needs a GPU")

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from igre.backbones import store
 from igre.backbones.embedder import BackboneFunction, Embedder, open_backbone, open_function
@@ -26,6 +27,10 @@ class BackboneChoice:
         self.settled = False
         """Whether the model has been taught, so that the default backbone is no longer on offer."""
         self._embedder: Embedder | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A running backbone cannot be copied or sent to another process, so a copy reopens it."""
+        return vars(self) | {"_embedder": None}
 
     def embedder(self, progress: Progress) -> Embedder:
         """The backbone, ready to run."""
