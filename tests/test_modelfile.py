@@ -61,6 +61,8 @@ def test_a_deleted_models_versions_and_an_undone_lesson_can_be_had_back(run, pat
     teach(path, "d")
     kept = Path(run("undo", path).err.split("copy ")[1].split(" over")[0])
     assert list(Classifier.load(kept).classes) == ["a", "b", "c", "d"]
+    path.write_text("overwritten")
+    assert "Earlier versions" in run("info", path, status=1).err
     path.unlink()
     assert "Earlier versions" in run("info", path, status=1).err
     teach(path, "new")

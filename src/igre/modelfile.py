@@ -43,9 +43,7 @@ def read(path: Path) -> Stored:
     """Read and verify a model file. It takes no lock, since files are only ever replaced whole."""
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
-        remedy = "Check the path; `igre learn` creates one."
-        if any(history_folder(path).glob("*.igre")):
-            remedy = f"Earlier versions of it are in {history_folder(path)}: copy the newest back."
+        remedy = _restoring(path) or "Check the path; `igre learn` creates one."
         raise ModelFileError(f"The model {path} {problem}. {remedy}")
     try:
         with path.open("rb") as file:
@@ -54,7 +52,7 @@ def read(path: Path) -> Stored:
             if b'"igre"' not in header:
                 raise ModelFileError(
                     f"{path} is not an igre model, or its header is damaged. "
-                    "Check the path; MODEL comes before the data."
+                    + (_restoring(path) or "Check the path; MODEL comes before the data.")
                 )
             file.seek(0)
             content = file.read() if size <= MAX_HEADER_BYTES else b""
@@ -204,6 +202,13 @@ def undo_steps(path: Path) -> int:
     history = read(path).metadata["history"]
     kept = [(history_folder(path) / f"{name}.igre").exists() for name in history]
     return [*kept, False].index(False)
+
+
+def _restoring(path: Path) -> str | None:
+    """How to get a lost model back, if it has earlier versions."""
+    if not any((folder := history_folder(path)).glob("*.igre")):
+        return None
+    return f"Earlier versions of it are in {folder}: copy the newest back."
 
 
 def _holds(stored: Stored, metadata: dict[str, Any], arrays: Arrays) -> bool:
