@@ -20,9 +20,9 @@ from igre.evaluation.scenario import split_classes
 FILES = ("cifar100-resnet18", "cifar100-resnet50", "grocery-dinov2s")
 
 
-def rank_in_class(labels):
+def rank_in_class(labels, seed=0):
     """A random rank for each row among those of its class."""
-    ranks, rng = np.zeros(len(labels), int), np.random.default_rng(0)
+    ranks, rng = np.zeros(len(labels), int), np.random.default_rng(seed)
     for rows in rows_by_label(labels).values():
         ranks[rows] = rng.permutation(len(rows))
     return ranks
@@ -61,17 +61,6 @@ def accuracy():
     model = taught(x, y, [ranks // 5 == step for step in range(ranks.max() // 5 + 1)])
     share = evaluate(model, *test).to_dict()["accuracy"]
     print(f"Grocery, five images a class at a time: {share:.1%}")
-    recalls = []
-    for seed in range(5):
-        small = split_classes(y, 10, 1, seed)[0]
-        recall = evaluate(taught(x, y, [~np.isin(y, small) | (ranks < 2)]), *test).to_dict()[
-            "per_class"
-        ]
-        recalls.append(np.mean([recall[name] for name in small]))
-    print(
-        f"Ten Grocery classes of two images, five draws: {np.mean(recalls):.1%}",
-        np.round(recalls, 2),
-    )
 
     (x, y), (test_x, test_y) = map(arrays, pair(FILES[0]))
     small = ~np.isin(y, ["apple"])
@@ -82,6 +71,22 @@ def accuracy():
     model.learn(huge, label="apple", replace=True)
     after = evaluate(model, *rest).to_dict()["accuracy"]
     print(f"99 classes, before and after the other grows to 50,000: {before:.1%}, {after:.1%}")
+
+
+def few_images():
+    """Ten Grocery classes at a time are cut to two images, until 80 have had their turn."""
+    (x, y), test = map(arrays, pair(FILES[2]))
+    recalls = []
+    for seed in range(3):
+        kept = rank_in_class(y, seed) < 2
+        for small in split_classes(y, 1, 8, seed)[1:]:
+            scores = evaluate(taught(x, y, [kept | ~np.isin(y, small)]), *test).to_dict()
+            recalls.append(np.mean([scores["per_class"][name] for name in small]))
+    print(
+        f"Recall of the ten, over {len(recalls)} draws: {np.mean(recalls):.1%}, "
+        f"from {min(recalls):.0%} to {max(recalls):.0%}; "
+        f"{sum(recall < 0.6 for recall in recalls)} draws are under 60%"
+    )
 
 
 def calibration_case(name, generator, most, lessons):
@@ -175,6 +180,7 @@ def precision():
 if __name__ == "__main__":
     main(
         accuracy=accuracy,
+        few_images=few_images,
         calibration=lambda: calibration("factor"),
         calibration_abp=lambda: calibration("abp"),
         unknown=unknown,
