@@ -22,18 +22,23 @@ train, test = map(np.load, sys.argv[1:])
 x, test_x = (torch.tensor(data["embeddings"]).float() for data in (train, test))
 y = torch.tensor(np.unique(train["labels"], return_inverse=True)[1])
 
-# The update that its training loop makes for each sample, without the loop's own overhead.
-slda = StreamingLDA(
-    slda_model=torch.nn.Identity(),
-    criterion=torch.nn.CrossEntropyLoss(),
-    input_size=x.shape[1],
-    num_classes=100,
-    evaluator=None,
-)
-start = time.perf_counter()
-for embedding, label in zip(x, y, strict=True):
-    slda.fit(embedding[None], label[None])
-learning = time.perf_counter() - start
+
+def learning_seconds():
+    """The update that its training loop makes for each sample, without the loop's own overhead."""
+    slda = StreamingLDA(
+        slda_model=torch.nn.Identity(),
+        criterion=torch.nn.CrossEntropyLoss(),
+        input_size=x.shape[1],
+        num_classes=100,
+        evaluator=None,
+    )
+    start = time.perf_counter()
+    for embedding, label in zip(x, y, strict=True):
+        slda.fit(embedding[None], label[None])
+    return time.perf_counter() - start
+
+
+learning = min(learning_seconds() for _ in range(3))  # the best of three, as for igre
 
 fecam = FeCAMClassifier()
 classes = {label: fecam.apply_transforms(x[y == label]) for label in range(100)}
