@@ -106,3 +106,26 @@ def test_scaling_takes_the_root_only_of_embeddings_that_are_never_negative():
         assert model.learner.scaling == Scaling(24, root)
     scaled = Scaling(2, True).apply(np.array([[9e200, -16e200], [0, 0]]))
     np.testing.assert_allclose(scaled, [[0.6 * 2**0.5, -0.8 * 2**0.5], [0, 0]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(("least", "root"), [(0.0, True), (-0.0, True), (-1e-7, False)])
+def test_the_root_is_for_embeddings_with_no_negative_number(dtype, least, root):
+    model = igre.Classifier()
+    model.learn(np.array([[1, least, 60000], [2, 3, 4]], dtype), ["a", "b"])
+    assert model.learner.scaling.root is root
+
+
+def test_the_root_keeps_signs_and_leaves_its_input_alone():
+    given = np.array([[-9, 16, 0, 0]], np.float32)
+    np.testing.assert_allclose(Scaling(4, True).apply(given), [[-1.2, 1.6, 0, 0]], rtol=1e-6)
+    assert given.tolist() == [[-9, 16, 0, 0]]
+
+
+def test_classes_learned_on_threads_equal_those_learned_alone():
+    classes = {name: anisotropic(300, 96, seed) for seed, name in enumerate("abcdef")}
+    together, alone = igre.Classifier(), igre.Classifier()
+    together.learn(np.concatenate(list(classes.values())), np.repeat(list(classes), 300))
+    for name, rows in classes.items():
+        alone.learn(rows, [name] * 300)
+    np.testing.assert_equal(together.learner.generator.state(), alone.learner.generator.state())

@@ -5,11 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from igre.data.dataset import digest, fingerprint, rows_by_label
+from igre.threads import ahead
 from igre.types import Array, Progress
 
 R = TypeVar("R")
+_WORTH_A_THREAD = 16_000  # numbers in a class; with fewer, threads mostly wait for the interpreter
+_MINUS_ZERO = 0x8000  # in float16, where every negative number has a larger bit pattern
 
 
 class Groups(Protocol):
@@ -64,8 +68,10 @@ class LocalGroups:
 
     @property
     def non_negative(self) -> bool:
-        """Whether no entry is below zero. The sign bit is far quicker to read in float16."""
-        return not (self._values[np.signbit(self._values)] < 0).any()
+        """Whether no entry is below zero."""
+        if self._values.dtype == np.float16:  # NumPy compares their bits far faster than them
+            return bool(self._values.view(np.uint16).max() <= _MINUS_ZERO)
+        return bool(self._values.min() >= 0)
 
     def digests(self) -> dict[str, str]:
         """One hash for each class's images or, failing that, for its embeddings."""
@@ -85,10 +91,14 @@ class LocalGroups:
 
     def map(self, work: Callable[[str, Array], R], stage: str, progress: Progress) -> dict[str, R]:
         """Call `work` on each class's name and embeddings (n, d), in the order of the names."""
-        results = {}
-        for label, rows in self._rows.items():
-            results[label] = work(label, self._values[rows])
-            progress(stage, len(results), len(self._rows))
+        labels, results = list(self._rows), {}
+        small = sum(self.counts.values()) * self.width < _WORTH_A_THREAD * len(labels)
+        each = (map if small else ahead)(lambda x: work(x, self._values[self._rows[x]]), labels)
+        # Cores do more by taking a class each than by sharing one class's matrix products.
+        with threadpool_limits(1, "blas"):
+            for label, result in zip(labels, each, strict=True):
+                results[label] = result
+                progress(stage, len(results), len(labels))
         return results
 
     def _prints_of(self, rows: list[int]) -> list[bytes]:

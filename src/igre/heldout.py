@@ -26,12 +26,11 @@ def folds(embeddings: Array, known: int, scaling: Scaling) -> list[Array]:
         return [held]
     if count + known < 2:
         return []
-    held = held[
-        np.argsort(
-            rng.permutation(len(held))[_scenes(scaling.apply(embeddings[held]))], kind="stable"
-        )
-    ]
-    return np.array_split(held, math.ceil(len(held) / math.ceil(count / MOST_FOLDS)))
+    needed = math.ceil(len(held) / math.ceil(count / MOST_FOLDS))
+    if needed == 1:  # there are no folds to keep twins within
+        return [held]
+    scenes = rng.permutation(len(held))[_scenes(scaling.apply(embeddings[held]))]
+    return np.array_split(held[np.argsort(scenes, kind="stable")], needed)
 
 
 def _scenes(embeddings: Array) -> Array:

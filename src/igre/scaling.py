@@ -47,7 +47,9 @@ class Scaling:
         peak = np.abs(values).max(axis=1, keepdims=True)
         values = (values / np.where(peak > 0, peak, 1)).astype(np.float32, copy=False)
         if self.root:
-            values = np.copysign(np.sqrt(np.abs(values)), values)
+            negative = values < 0
+            np.sqrt(np.abs(values, out=values), out=values)
+            values[negative] *= -1
         return _with_length(values, self.width**0.5)
 
     def undo(self, scaled: Array, length: float) -> Array:

@@ -2,11 +2,9 @@
 
 import itertools
 import logging
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -14,8 +12,9 @@ from PIL import Image
 from igre.backbones.spec import CALLABLE, BackboneSpec
 from igre.data.dataset import Embeddings, Images, Unreadable, check_embeddings, fingerprint
 from igre.data.images import ImageSource, read_image, read_pixels
-from igre.devices import choose_device, usable_cores
+from igre.devices import choose_device
 from igre.errors import BackboneError, ImageError, SettingsError
+from igre.threads import ahead
 from igre.types import Array, Progress, silent
 
 BackboneFunction: TypeAlias = Callable[[list[Image.Image]], Any]
@@ -25,8 +24,6 @@ Outcome: TypeAlias = tuple[Array, bytes] | ImageError
 """An image's embedding and fingerprint, or why it has none."""
 
 PRECISIONS = ("auto", "float32", "float16", "int8")
-T = TypeVar("T")
-R = TypeVar("R")
 
 logger = logging.getLogger("igre")
 
@@ -67,9 +64,9 @@ class Embedder:
     def stream(self, sources: list[ImageSource], progress: Progress = silent) -> Iterator[Outcome]:
         """An outcome for each image, in order. Only a few decoded images are held at a time."""
         if self.batch_size == 1:
-            batches = _ahead(lambda source: self._run([self._decode(source)]), sources, 1)
+            batches = ahead(lambda source: self._run([self._decode(source)]), sources)
         else:
-            decoded = _ahead(self._decode, sources, self.batch_size)
+            decoded = ahead(self._decode, sources, self.batch_size)
             batches = map(
                 self._run, iter(lambda: list(itertools.islice(decoded, self.batch_size)), [])
             )
@@ -128,22 +125,3 @@ def open_backbone(
 
     runner = TorchRunner(spec, device, half=device != "cpu" and precision != "float32")
     return Embedder(spec, decode, runner, batch_size=8 if device == "cpu" else 64)
-
-
-def _ahead(work: Callable[[T], R], items: Sequence[T], batch_size: int) -> Iterator[R]:
-    """`map` on threads, a bounded number of items ahead of the consumer."""
-    if len(items) == 1:  # starting a thread, and counting the cores, would only add to the wait
-        yield work(items[0])
-        return
-    threads = usable_cores()
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * max(threads, batch_size):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
