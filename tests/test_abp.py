@@ -215,6 +215,12 @@ def test_a_class_with_attributes_and_no_images_is_predicted(described, exact, tm
         model.learn(attributes={names[0]: [0, 0, 0]}, without_images=names[0])
 
 
+def test_a_first_lesson_of_attributes_alone_is_refused(described):
+    _, names, path = described
+    with pytest.raises(igre.DataError, match="first lesson needs images"):
+        igre.Classifier(generator="abp").learn(attributes=path, without_images=names[:1])
+
+
 def test_a_class_without_attributes_is_refused_before_training(described, run, tmp_path):
     _, _, path = described
     lesson, model = write_blobs(tmp_path / "1.npz", {"kind 1": 5, "other": 5}), tmp_path / "m.igre"

@@ -70,8 +70,8 @@ class LocalGroups:
     def non_negative(self) -> bool:
         """Whether no entry is below zero."""
         if self._values.dtype == np.float16:  # NumPy compares their bits far faster than them
-            return bool(self._values.view(np.uint16).max() <= _MINUS_ZERO)
-        return bool(self._values.min() >= 0)
+            return bool(self._values.view(np.uint16).max(initial=0) <= _MINUS_ZERO)
+        return bool(self._values.min(initial=0) >= 0)
 
     def digests(self) -> dict[str, str]:
         """One hash for each class's images or, failing that, for its embeddings."""
