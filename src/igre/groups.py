@@ -69,9 +69,7 @@ class LocalGroups:
     @property
     def non_negative(self) -> bool:
         """Whether no entry is below zero."""
-        if self._values.dtype == np.float16:  # NumPy compares their bits far faster than them
-            return bool(self._values.view(np.uint16).max(initial=0) <= _MINUS_ZERO)
-        return bool(self._values.min(initial=0) >= 0)
+        return none_negative(self._values)
 
     def digests(self) -> dict[str, str]:
         """One hash for each class's images or, failing that, for its embeddings."""
@@ -104,6 +102,13 @@ class LocalGroups:
     def _prints_of(self, rows: list[int]) -> list[bytes]:
         self._prints = self._prints or [fingerprint(row) for row in self._values]
         return [self._prints[row] for row in rows]
+
+
+def none_negative(values: Array) -> bool:
+    """Whether no entry is below zero."""
+    if values.dtype == np.float16:  # NumPy is slow to compare these, but not their bits
+        return bool(values.view(np.uint16).max(initial=0) <= _MINUS_ZERO)
+    return bool(values.min(initial=0) >= 0)
 
 
 def unseen_rows(prints: list[bytes], parts: list[int], known: set[str]) -> list[int]:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from igre.cli import options, output
 from igre.errors import ModelFileError
@@ -41,8 +42,6 @@ def serve(
 ) -> None:
     """Serve a teaching page and an HTTP API. The first lesson creates MODEL if it is absent."""
     options.require("serve", "fastapi", "uvicorn", "python_multipart")
-    from threadpoolctl import threadpool_limits
-
     from igre.server.app import create_app
     from igre.server.guard import token_for
     from igre.server.limits import Limits

@@ -15,7 +15,7 @@ from igre.cluster.connection import failures_explained, slots
 from igre.cluster.embedding import Embedded
 from igre.data.dataset import digest
 from igre.errors import ImageError
-from igre.groups import unseen_rows
+from igre.groups import none_negative, unseen_rows
 from igre.types import Array, Progress
 
 R = TypeVar("R")
@@ -128,7 +128,7 @@ def _drop_repeats(known: Any, classes: dict[str, Array]) -> Iterator[dict[str, A
 def _class_row(
     group: int, values: Array, prints: list[bytes], parts: list[int], errors: dict[int, str]
 ) -> dict[str, Any]:
-    facts = Facts(len(values), len(set(parts)), digest(prints), not (values < 0).any(), errors)
+    facts = Facts(len(values), len(set(parts)), digest(prints), none_negative(values), errors)
     cells = {"facts": facts, "values": values, "origins": (prints, parts)}
     return {"group": np.array([group])} | {key: _cell(value) for key, value in cells.items()}
 
