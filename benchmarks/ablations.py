@@ -5,13 +5,13 @@ from common import WORK, arrays, cifar10_files, main, pair, percent, remembered,
 from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
-from igre.evaluation.scenario import split_classes
-from igre.groups import LocalGroups
+from igre.evaluation.comparison.scenario import split_classes
 from igre.heads.decider import from_replay
 from igre.heads.replay import REPLAY_HEADS, ReplaySettings
-from igre.learner import Learner
-from igre.recipe import Recipe
-from igre.settings import build
+from igre.learning.learner import Learner
+from igre.learning.parsing import build
+from igre.learning.recipe import Recipe
+from igre.learning.rows import LocalRows
 from igre.types import silent
 
 FILES = pair("cifar100-resnet50")
@@ -23,7 +23,7 @@ def last_step(train, test, heads=("linear",), **settings):
     tasks = split_classes(y, 50, 10, seed=0)
     learner = Learner(Recipe.of("abp", None, {"preset": "thesis", "calibrate": False} | settings))
     for task in tasks:
-        learner.learn(LocalGroups.of(x[np.isin(y, task)], y[np.isin(y, task)].tolist()))
+        learner.learn(LocalRows.of(x[np.isin(y, task)], y[np.isin(y, task)].tolist()))
     later, scores = ~np.isin(test_y, tasks[0]), {}
     head_settings = build(ReplaySettings, learner.recipe.settings)
     for head in heads:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import igre
 from igre.evaluation import metrics
-from igre.evaluation.scenario import split_classes
+from igre.evaluation.comparison.scenario import split_classes
 
 FILES = [embedded("cub", split, "resnet50.tv_in1k") for split in ("train", "test")]
 ATTRIBUTES = DATA / "cub-attributes"

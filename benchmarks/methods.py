@@ -2,7 +2,7 @@
 
 from common import cifar10_files, embedded, main, pair, percent, row, scenario
 
-from igre.evaluation.methods import METHODS
+from igre.evaluation.comparison.methods import METHODS
 
 # On 2048-wide embeddings these take too long to refit or test eleven times. Their final accuracy
 # does not depend on how the classes are split, so there they learn all classes in one task.

@@ -15,7 +15,7 @@ from igre.backbones.spec import DEFAULT_BACKBONE
 from igre.data.dataset import Images, rows_by_label
 from igre.data.sources import Reading, read_labelled
 from igre.evaluation import evaluate
-from igre.evaluation.scenario import split_classes
+from igre.evaluation.comparison.scenario import split_classes
 
 FILES = ("cifar100-resnet18", "cifar100-resnet50", "grocery-dinov2s")
 

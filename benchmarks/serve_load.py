@@ -27,7 +27,7 @@ import httpx
 
 from igre import Classifier
 from igre.data.sources import Reading, read_labelled
-from igre.devices import usable_cores
+from igre.system.devices import usable_cores
 
 IGRE = [sys.executable, "-m", "igre"]
 CLIENTS, LESSON_IMAGES, LESSON_SECONDS = 16, 10, 5

@@ -8,8 +8,8 @@ import sys
 from common import WORK, embedded, images, percent, row, scenario
 
 from igre.backbones.store import copy_out, find
-from igre.backbones.training import TrainingSettings, train_backbone
-from igre.evaluation.scenario import base_images
+from igre.backbones.torch.training import TrainingSettings, train_backbone
+from igre.evaluation.comparison.scenario import base_images
 
 epochs = int(sys.argv[1]) if len(sys.argv) > 1 else 7
 run, backbone = WORK / "mini-imagenet-resnet18", WORK / f"resnet18-{epochs}-epochs"

@@ -17,12 +17,12 @@ import time
 from pathlib import Path
 
 import igre
-from igre import cluster
+from igre import distributed
 from igre.cli import main
 from igre.data.sources import Reading, read_labelled
 from igre.lessons import Teaching
 
-ray = importlib.import_module("ray")  # after igre.cluster, which sets Ray's switches
+ray = importlib.import_module("ray")  # after igre.distributed, which sets Ray's switches
 
 ADDRESS = "127.0.0.1:6379"
 PATIENCE = 600  # seconds; only a broken run waits this long
@@ -75,7 +75,7 @@ def teach_while_a_worker_dies(workers):
 
     model = igre.Classifier(sys.argv[1], progress=progress)
     parts = read_labelled("first", None, Reading())
-    report = model.teach(cluster.prepare(model, parts, ADDRESS), Teaching())
+    report = model.teach(distributed.prepare(model, parts, ADDRESS), Teaching())
     model.save("cluster.igre")
     return {"killed_at": killed_at, "unreadable": [vars(one) for one in report.unreadable]}
 
@@ -91,7 +91,7 @@ def use_cluster(workers):
     results["embed"] = command("embed", "first", "-o", "cluster.npz")
     results["all_broken"] = command("learn", "none.igre", "broken")
     model = igre.Classifier()
-    groups = cluster.prepare(model, read_labelled("extra.npz", None, Reading()), ADDRESS).groups
+    groups = distributed.prepare(model, read_labelled("extra.npz", None, Reading()), ADDRESS).groups
     results["worker"] = groups.map(look_around, "", model.progress)["given"]
     try:
         groups.map(lambda *_: 1 / 0, "", model.progress)

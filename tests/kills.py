@@ -15,7 +15,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from helpers import blobs
 
-from igre import Classifier, modelfile
+from igre import Classifier
+from igre.storage import modelfile
 
 path = Path(sys.argv[1])
 original = path.read_bytes()

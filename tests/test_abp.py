@@ -10,9 +10,15 @@ from helpers import QUICK_ABP, blobs, labels_of, write_blobs
 import igre
 from igre.generators.abp import AbpGenerator
 from igre.generators.abp_settings import PRESETS, AbpSettings
-from igre.generators.abp_training import rate_factor, recentre, reconstruction_loss
+from igre.generators.abp_training import (
+    TrainingSet,
+    rate_factor,
+    recentre,
+    reconstruction_loss,
+    train,
+)
 from igre.generators.langevin import Posterior, generate
-from igre.recipe import Recipe
+from igre.learning.recipe import Recipe
 from igre.types import silent
 
 SIGMA = 0.4
@@ -54,6 +60,18 @@ def test_the_weights_follow_the_gradient_of_the_log_joint():
     expected = torch.autograd.grad(log_joint(layers, latents, embeddings) / 6, theta)
     found = torch.autograd.grad(-reconstruction_loss(layers, latents, embeddings, SIGMA), theta)
     torch.testing.assert_close(found, expected)
+
+
+def test_training_moves_the_weights_up_the_gradient_at_the_scheduled_rates():
+    """Far from its targets, a bias has a steady gradient, so each Adam step is one rate long."""
+    settings = AbpSettings(depth=1, min_batches=1, schedule="steps", learning_rate=1e-3)
+    shapes = {"weight0": (2, 3), "bias0": 2, "condition": (1, 2)}
+    weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    targets = np.tile(np.float32([10, -10]), (8, 1))
+    data = TrainingSet(targets, np.zeros(8, int), np.zeros((8, 3), np.float32), None)
+    trained = train(weights, data, 10, settings, "cpu", 0, silent)
+    moved = 1e-3 * (2 * 1.0 + 4 * 0.6 + 4 * 0.4)
+    np.testing.assert_allclose(trained["bias0"], [moved, -moved], rtol=0.01)
 
 
 def test_chains_reach_the_exact_posterior_of_a_linear_generator():

@@ -15,15 +15,16 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import igre
-from igre.backbones import graphs, store
+from igre.backbones import store
 from igre.backbones.embedder import Embedder, open_backbone
-from igre.backbones.network import TorchRunner
-from igre.backbones.onnx_runner import NoGraphError, graph
-from igre.backbones.training import TrainingSettings, train_backbone
+from igre.backbones.graphs import NoGraphError, graph
+from igre.backbones.torch import conversion as graphs
+from igre.backbones.torch.network import TorchRunner
+from igre.backbones.torch.training import TrainingSettings, train_backbone
 from igre.data.dataset import Images
 from igre.data.images import read_pixels
 from igre.data.sources import Reading, read_labelled
-from igre.devices import choose_device, usable_cores
+from igre.system.devices import choose_device, usable_cores
 from igre.types import silent
 
 PHOTOS = [photo(colour, seed) for colour in ("red", "blue") for seed in range(3)]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,13 +13,14 @@ from sklearn.linear_model import Ridge
 
 from igre import DataError
 from igre.data.published import read_published
-from igre.evaluation import benchmark, metrics, runner
-from igre.evaluation.baselines.gradient import Ewc, Finetune
-from igre.evaluation.baselines.icarl import herd
-from igre.evaluation.baselines.statistics import Fecam, Ranpac, StreamingLda
-from igre.evaluation.methods import METHODS
-from igre.evaluation.results import Run
-from igre.evaluation.scenario import split_classes
+from igre.evaluation import benchmark, metrics
+from igre.evaluation.comparison import runner
+from igre.evaluation.comparison.baselines.gradient import Ewc, Finetune
+from igre.evaluation.comparison.baselines.icarl import herd
+from igre.evaluation.comparison.baselines.statistics import Fecam, Ranpac, StreamingLda
+from igre.evaluation.comparison.methods import METHODS
+from igre.evaluation.comparison.results import Run
+from igre.evaluation.comparison.scenario import split_classes
 
 CLASSES = dict.fromkeys("abcdef", 30)
 
@@ -182,10 +184,12 @@ def test_a_run_says_how_it_differs_from_the_thesis(run, files):
 
 def test_finished_runs_are_not_repeated(files, tmp_path, monkeypatch):
     first = benchmark(*files, base=2, tasks=2, cache=tmp_path).summary()
-    monkeypatch.setattr(runner, "run_once", None)
+    runs = Mock(wraps=runner.run_once)
+    monkeypatch.setattr(runner, "run_once", runs)
     assert benchmark(*files, base=2, tasks=2, cache=tmp_path).summary() == first
-    with pytest.raises(TypeError):
-        benchmark(*files, base=2, tasks=2, cache=tmp_path, settings={"rank": 2})
+    assert runs.call_count == 0
+    (other,) = benchmark(*files, base=2, tasks=2, cache=tmp_path, settings={"rank": 2}).summary()
+    assert runs.call_count == 1 and other["state_bytes"] < first[0]["state_bytes"]
 
 
 def test_impossible_benchmarks_fail_before_any_training(run, files, tmp_path, monkeypatch):

@@ -134,7 +134,7 @@ def test_an_address_where_something_else_listens(isolated, folder):
 
 
 def test_a_repeated_row_counts_once_and_order_is_restored():
-    from igre.cluster.groups import _pack
+    from igre.distributed.rows import _pack
 
     numbers = np.array([7, 2, 7, 5])
     outcomes = [pickle.dumps((np.full(3, number), bytes([number]))) for number in numbers]

@@ -6,8 +6,8 @@ from helpers import QUICK_ABP, blobs, write_blobs
 
 import igre
 from igre.evaluation import evaluate
-from igre.heldout import folds
-from igre.scaling import Scaling
+from igre.learning.heldout import folds
+from igre.learning.scaling import Scaling
 
 
 @pytest.mark.parametrize(

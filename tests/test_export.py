@@ -14,7 +14,7 @@ from helpers import COLOURS, QUICK_ABP, blobs, photo
 from PIL import Image
 
 import igre
-from igre.backbones.onnx_runner import NoGraphError
+from igre.backbones.graphs import NoGraphError
 from igre.data.images import read_pixels
 from igre.export import backbone, export_onnx, steps, writing
 

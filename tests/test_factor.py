@@ -9,7 +9,7 @@ import igre
 from igre.generators.factor import FactorGenerator, FactorSettings
 from igre.generators.summary import Summary
 from igre.heads.bayes import BayesHead
-from igre.scaling import Scaling
+from igre.learning.scaling import Scaling
 
 
 def anisotropic(count, width, seed=0):

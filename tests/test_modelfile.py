@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import igre
-from igre import Classifier, ModelFileError, modelfile
+from igre import Classifier, ModelFileError
+from igre.storage import modelfile
 
 HERE = Path(__file__).parent
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 import igre
 from igre.data.embeddings import read_embeddings
 from igre.evaluation import evaluate
-from igre.evaluation.scenario import split_classes
+from igre.evaluation.comparison.scenario import split_classes
 
 
 def test_grocery_photos_in_four_lessons(run, shared, tmp_path):

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from serving import files, png, refusal, serving
 
-from igre import Classifier, modelfile
+from igre import Classifier
+from igre.storage import modelfile
 
 
 @pytest.fixture

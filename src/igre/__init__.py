@@ -21,7 +21,7 @@ from igre.errors import (
 )
 from igre.generators.protocol import Generator
 from igre.lessons import LessonReport
-from igre.prediction import Prediction
+from igre.results import Prediction
 
 __all__ = [
     "BackboneError",

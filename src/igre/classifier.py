@@ -12,22 +12,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from igre import combining, modelfile
 from igre.backbones.choice import Asked, BackboneChoice
 from igre.backbones.spec import BackboneSpec
-from igre.copies import Copies
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images, joined
 from igre.data.names import as_names, check_distinct, class_name, known_name, some
 from igre.data.sources import Reading, read_labelled, read_unlabelled
 from igre.errors import DataError, ImageError, SettingsError
 from igre.generators.protocol import Generator
-from igre.groups import LocalGroups
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
-from igre.learner import Learner
+from igre.learning.learner import Learner
+from igre.learning.recipe import Recipe
+from igre.learning.rows import LocalRows
 from igre.lessons import Lesson, LessonReport, Material, Teaching, digests_by_class, without
-from igre.prediction import Prediction, predictions
-from igre.recipe import Recipe
+from igre.results import Prediction, predictions
+from igre.storage import combining, modelfile
+from igre.storage.copies import Copies
 from igre.types import Array, Arrays, Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -128,7 +128,7 @@ class Classifier:
             return Material(None, None)
         embedded = list(map(self._embedded, parts))
         data, sizes = self.embed([*embedded]), [len(part.values) for part in embedded]
-        groups = LocalGroups.of(data.values, data.labels or [], data.fingerprints, sizes)
+        groups = LocalRows.of(data.values, data.labels or [], data.fingerprints, sizes)
         spec = BackboneSpec.from_dict(data.backbone) if data.backbone else None
         return Material(groups, spec, data.unreadable, data.notes)
 
@@ -136,9 +136,7 @@ class Classifier:
         """Teach a prepared lesson."""
         spec = self.backbone.joined_with(material.backbone)
         known, scaling = self.classes, self.learner.scaling
-        groups = material.groups or LocalGroups.of(
-            np.empty((0, scaling.width if scaling else 1)), []
-        )
+        groups = material.groups or LocalRows.of(np.empty((0, scaling.width if scaling else 1)), [])
         fresh = groups.unseen({} if how.replace else digests_by_class(self.lessons))
         repeated = [label for label in groups.counts if label not in fresh.counts]
         report = self._planned(groups.counts | fresh.counts, how, repeated)

@@ -9,9 +9,9 @@ from typing import Self
 from igre.backbones.spec import BackboneSpec
 from igre.data.attributes import Attributes
 from igre.data.dataset import Unreadable
-from igre.groups import Groups
 from igre.heads.confidence import DEFAULT_REJECT, Calibration, novelty_limit
-from igre.heldout import Exam
+from igre.learning.heldout import Exam
+from igre.learning.rows import ClassRows
 
 RELIABLE_COUNT = 10
 """A class with fewer images than this is pointed out."""
@@ -21,7 +21,7 @@ RELIABLE_COUNT = 10
 class Material:
     """A lesson's data, embedded and ready to teach."""
 
-    groups: Groups | None
+    groups: ClassRows | None
     """None when classes are taught from their attributes alone."""
     backbone: BackboneSpec | None
     unreadable: list[Unreadable] = field(default_factory=list)

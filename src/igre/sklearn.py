@@ -10,9 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from igre.generators.protocol import Generator
-from igre.groups import LocalGroups
-from igre.learner import Learner
-from igre.recipe import Recipe
+from igre.learning.learner import Learner
+from igre.learning.recipe import Recipe
+from igre.learning.rows import LocalRows
 from igre.types import Array
 
 
@@ -60,7 +60,7 @@ class IGREClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         classes: Array = unique_labels(y) if first else unique_labels(self.classes_, y)
         learner = self._new_learner() if first else self.learner_
-        learner.learn(LocalGroups.of(X, _names(y)))
+        learner.learn(LocalRows.of(X, _names(y)))
         columns = {label: column for column, label in enumerate(learner.decider().labels)}
         self.learner_: Learner = learner
         self.classes_: Array = classes

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
+from igre.backbones.graphs import NoGraphError, graph
 from igre.backbones.spec import CALLABLE, BackboneSpec
 from igre.data.dataset import Embeddings, Images, Unreadable, check_embeddings, fingerprint
 from igre.data.images import ImageSource, read_image, read_pixels
-from igre.devices import choose_device
 from igre.errors import BackboneError, ImageError, SettingsError
-from igre.threads import ahead
+from igre.system.devices import choose_device
+from igre.system.threads import ahead
 from igre.types import Array, Progress, silent
 
 BackboneFunction: TypeAlias = Callable[[list[Image.Image]], Any]
@@ -99,7 +100,7 @@ def open_backbone(
     spec: BackboneSpec, device: str = "auto", precision: str = "auto", progress: Progress = silent
 ) -> Embedder:
     """An embedder for a cached backbone: ONNX Runtime on a CPU, PyTorch on a GPU."""
-    from igre.backbones.onnx_runner import NoGraphError, graph, shared_runner
+    from igre.backbones.onnx_runner import shared_runner
 
     if precision not in PRECISIONS:
         raise SettingsError(f"Unknown precision {precision!r}. Use {', '.join(PRECISIONS)}.")
@@ -121,7 +122,7 @@ def open_backbone(
         logger.warning(
             "%s cannot be exported to ONNX (%s), so it runs in PyTorch.", spec.name, reason
         )
-    from igre.backbones.network import TorchRunner
+    from igre.backbones.torch.network import TorchRunner
 
     runner = TorchRunner(spec, device, half=device != "cpu" and precision != "float32")
     return Embedder(spec, decode, runner, batch_size=8 if device == "cpu" else 64)

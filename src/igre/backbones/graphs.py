@@ -1,97 +1,51 @@
-"""Turning a backbone into ONNX graphs for one image at a time, in float32 and int8."""
+"""Keeping a backbone's ONNX graphs in the cache."""
 
-import contextlib
-import io
-import logging
-import tempfile
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-import onnx
-import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
-from sklearn.datasets import load_sample_images
-
-from igre.backbones.network import Network
-from igre.backbones.onnx_runner import OnnxRunner
 from igre.backbones.spec import BackboneSpec
-from igre.data.images import read_pixels
-from igre.types import Array
+from igre.backbones.store import folder_of, lock_of
+from igre.errors import BackboneError
+from igre.system.files import replacing
+from igre.types import Progress
 
-OPSET = 20  # the first with GELU as one operator
-# The least mean cosine to the float32 embeddings of the probe pictures that a graph must reach.
-EXPORT_COSINE, INT8_COSINE = 0.9999, 0.99
+# "int8" quantises what runs faster that way; "small" also quantises convolutions, for export.
+_QUANTISED = {"int8": ["MatMul"], "small": ["MatMul", "Conv"]}
 
 
-def write_float32(spec: BackboneSpec, path: Path) -> str | None:
-    """Export the backbone. Returns the reason if it cannot be done."""
-    network, probes = Network(spec), _probes(spec)
-    batch = torch.from_numpy(np.stack(probes[:2]))
+class NoGraphError(BackboneError):
+    """The backbone has no graph of the kind asked for. The message is the reason."""
+
+
+def graph(spec: BackboneSpec, kind: str, progress: Progress) -> Path:
+    """The "float32", "int8" or "small" graph. It is made once, and a refusal is remembered."""
+    path = folder_of(spec) / f"{kind}.onnx"
+    refusal = path.with_suffix(".refused")
+    if not path.exists() and not refusal.exists():
+        source = None if kind == "float32" else graph(spec, "float32", progress)
+        stage = f"Preparing the backbone in {kind} (once)"
+        progress(stage, 0, 0)
+        with lock_of(spec):
+            if not path.exists() and not refusal.exists():
+                _make(spec, kind, source, path, refusal)
+        progress(stage, 1, 1)
+    if not path.exists():
+        raise NoGraphError(refusal.read_text())
+    return path
+
+
+def _make(spec: BackboneSpec, kind: str, source: Path | None, path: Path, refusal: Path) -> None:
+    from igre.backbones.torch.conversion import write_float32, write_int8
+
+    for leftover in path.parent.glob(".*.tmp"):  # from a process that was killed
+        leftover.unlink()
     try:
-        with _quiet():
-            torch.onnx.export(
-                network,
-                (batch[:1],),
-                path,
-                input_names=["pixels"],
-                output_names=["embedding"],
-                opset_version=OPSET,
-                external_data=False,
-                verbose=False,
-            )
-        cosine = _cosine(OnnxRunner(path)(probes[:2]), network(batch).numpy())
-    except Exception as error:  # the exporter fails in as many ways as there are architectures
-        return type(error).__name__
-    return None if cosine >= EXPORT_COSINE else "the exported graph gives other embeddings"
-
-
-def write_int8(spec: BackboneSpec, source: Path, path: Path, operators: list[str]) -> str | None:
-    """Quantise the weights of `operators`. Returns the reason if that is not safe."""
-    model = onnx.load(source)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    if not any(node.op_type in operators and node.input[1] in weights for node in model.graph.node):
-        return "it has no layers that run faster in int8"
-    del model.graph.value_info[:]  # the quantiser infers shapes anew, and trips over these
-    try:
-        with _quiet(), tempfile.TemporaryDirectory() as scratch:
-            onnx.save(model, plain := Path(scratch) / "float32.onnx")
-            # 7-bit weights, since full-range products saturate on processors without VNNI.
-            quantize_dynamic(
-                plain,
-                path,
-                op_types_to_quantize=operators,
-                per_channel=True,
-                reduce_range=True,
-                weight_type=QuantType.QInt8,
-            )
-        probes = _probes(spec)
-        cosine = _cosine(OnnxRunner(path)(probes), OnnxRunner(source)(probes))
-    except Exception as error:
-        return f"it cannot be quantised ({type(error).__name__})"
-    return None if cosine >= INT8_COSINE else f"int8 changes its embeddings (cosine {cosine:.3f})"
-
-
-def _probes(spec: BackboneSpec) -> list[Array]:
-    """Views of the two photos that come with scikit-learn."""
-    photos = load_sample_images().images
-    views = [view for photo in photos for view in (photo, photo[:, :320], photo[150:, 250:])]
-    return [read_pixels(view, spec.size or 0) for view in views]
-
-
-def _cosine(first: Array, second: Array) -> float:
-    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    return float(np.mean((first * second).sum(axis=1) / lengths))
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Hold back the exporter's and the quantiser's advice, which is meant for their developers."""
-    level = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(level)
+        with replacing(path) as temporary:
+            if source is None:
+                reason = write_float32(spec, temporary)
+            else:
+                reason = write_int8(spec, source, temporary, _QUANTISED[kind])
+            if reason:
+                raise NoGraphError(reason)
+    except NoGraphError as error:
+        with replacing(refusal) as temporary:
+            temporary.write_text(str(error))

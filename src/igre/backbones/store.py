@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 
 from igre.backbones.spec import CONFIG, WEIGHTS, BackboneSpec, file_digest
 from igre.errors import BackboneError
-from igre.files import replacing
+from igre.system.files import replacing
 
 
 def cache_root() -> Path:
@@ -101,7 +101,7 @@ def _from_folder(folder: Path) -> BackboneSpec:
 
 
 def _from_hub(name: str, revision: str | None) -> BackboneSpec:
-    from igre.backbones.hub import download
+    from igre.backbones.torch.hub import download
 
     full_name, config, weights = download(name, revision)
     spec = replace(_describe(full_name, config, weights), revision=weights.parent.name)

@@ -7,7 +7,24 @@ import warnings
 import typer
 from PIL import Image
 
-from igre.cli import editing, output, research, serving, teaching, using
+from igre.cli import (
+    benchmark,
+    copy_backbone,
+    demo,
+    embed,
+    evaluate,
+    export,
+    forget,
+    info,
+    learn,
+    merge,
+    output,
+    predict,
+    rename,
+    serve,
+    train_backbone,
+    undo,
+)
 from igre.errors import IgreError
 
 app = typer.Typer(
@@ -21,21 +38,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    teaching.demo,
-    teaching.learn,
-    using.predict,
-    using.evaluate,
-    using.info,
-    teaching.embed,
-    editing.undo,
-    editing.forget,
-    editing.rename,
-    editing.merge,
-    using.export,
-    serving.serve,
-    using.copy_backbone,
-    research.train_backbone,
-    research.benchmark,
+    demo.demo,
+    learn.learn,
+    predict.predict,
+    evaluate.evaluate,
+    info.info,
+    embed.embed,
+    undo.undo,
+    forget.forget,
+    rename.rename,
+    merge.merge,
+    export.export,
+    serve.serve,
+    copy_backbone.copy_backbone,
+    train_backbone.train_backbone,
+    benchmark.benchmark,
 ):
     app.command()(command)
 

@@ -1,12 +1,9 @@
 """Arguments and options that several commands share."""
 
-import importlib.util
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-
-from igre.errors import IgreError
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="One class for all the images.")]
@@ -71,11 +68,3 @@ def settings_of(pairs: list[str] | None) -> dict[str, str]:
             raise typer.BadParameter(f"expected KEY=VALUE, not {pair!r}", param_hint="--set")
         settings[key.strip().replace("-", "_")] = value.strip()
     return settings
-
-
-def require(extra: str, *modules: str) -> None:
-    """Say how to install an extra that is missing."""
-    if not all(map(importlib.util.find_spec, modules)):
-        raise IgreError(
-            f"This needs the '{extra}' extra. In igre's folder, run: pip install '.[{extra}]'"
-        )

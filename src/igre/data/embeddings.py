@@ -11,7 +11,7 @@ import numpy as np
 from igre.data.dataset import Embeddings, check_embeddings
 from igre.data.names import class_names
 from igre.errors import DataError
-from igre.files import replacing
+from igre.system.files import replacing
 from igre.types import Arrays
 
 MAX_BYTES = 16 * 2**30

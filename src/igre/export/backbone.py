@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from igre.backbones.onnx_runner import NoGraphError, graph
+from igre.backbones.graphs import NoGraphError, graph
 from igre.backbones.spec import BackboneSpec
 from igre.errors import BackboneError
 from igre.types import Progress

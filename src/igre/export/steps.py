@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from igre.heads.bayes import LEAST_DISTANCE, BayesHead
 from igre.heads.confidence import GAP_POWER, Anchors, Calibration
 from igre.heads.replay import ReplayHead
-from igre.scaling import Scaling
+from igre.learning.scaling import Scaling
 from igre.types import Array, Arrays
 
 

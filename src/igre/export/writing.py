@@ -12,8 +12,8 @@ from igre.classifier import Classifier, PathLike
 from igre.errors import IgreError, SettingsError
 from igre.export import steps
 from igre.export.backbone import backbone_graph
-from igre.files import check_output, replacing
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
+from igre.system.files import check_output, replacing
 
 MAX_BYTES = 2_000_000_000
 """An ONNX file is one protobuf message, which must stay under 2 GiB."""

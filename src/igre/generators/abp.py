@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from igre.devices import choose_device
 from igre.errors import DataError
 from igre.generators import conditions
 from igre.generators.abp_settings import LEAK, AbpSettings
 from igre.generators.noise import VARIANCE_FLOOR, shared_covariance
+from igre.system.devices import choose_device
 from igre.types import Array, Arrays, Progress
 
 _PAIRS = 4096

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from igre import modelfile
 from igre.classifier import Classifier
 from igre.data.dataset import Images
 from igre.data.names import class_name
@@ -15,6 +14,7 @@ from igre.errors import IgreError, ModelFileError, UndoError
 from igre.lessons import LessonReport, Teaching
 from igre.server.refusals import Conflict, UnreadableImages
 from igre.server.uploads import Upload
+from igre.storage import modelfile
 from igre.types import Progress, silent
 
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from igre.devices import usable_cores
-from igre.prediction import Prediction
+from igre.results import Prediction
 from igre.server.live import LiveModel
 from igre.server.refusals import Conflict, UnreadableImages
 from igre.server.uploads import Upload
+from igre.system.devices import usable_cores
 
 T = TypeVar("T")
 

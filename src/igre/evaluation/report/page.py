@@ -10,7 +10,7 @@ from igre.evaluation.metrics import reliability
 from igre.evaluation.report import findings
 from igre.evaluation.report.embedding_map import embedding_map
 from igre.evaluation.scoring import Evaluation
-from igre.files import replacing
+from igre.system.files import replacing
 
 
 def write_report(path: PathLike, evaluation: Evaluation, title: str = "Model") -> None:

@@ -1,0 +1,1 @@
+"""All of the backbones that needs PyTorch."""

@@ -1,0 +1,27 @@
+"""`igre copy-backbone`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from igre.backbones import store
+from igre.classifier import Classifier
+from igre.cli import options, output
+from igre.system.files import check_output
+
+
+def copy_backbone(
+    model: options.Model,
+    out: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FOLDER", help="The folder to write.")
+    ],
+    force: options.Force = False,
+) -> None:
+    """Copy a model's backbone to a folder, for a machine with no network."""
+    check_output(out, force, model)
+    store.copy_out(Classifier.load(model).backbone.cached(), out)
+    output.result(
+        f"Wrote {out}. On the other machine, give it once as --backbone {shlex.quote(str(out))}."
+    )

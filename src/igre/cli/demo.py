@@ -1,0 +1,43 @@
+"""`igre demo`."""
+
+import itertools
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from igre.cli import options, output
+
+
+def demo(
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FOLDER", help="A new folder. By default, igre-demo."
+        ),
+    ] = None,
+    backbone: options.Backbone = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+) -> None:
+    """Teach handwritten digits in two lessons, deleting the images in between."""
+    from igre.cli.digits import run_demo
+
+    names = (Path("igre-demo" + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
+    folder = out or next(name for name in names if not name.exists())
+    output.note("Teaching the digits 0 to 4, deleting their images, and then teaching 5 to 9.")
+    with output.progress() as progress:
+        scores = run_demo(folder, backbone, device, precision, progress)
+    output.table(
+        ["accuracy on", "0-4 after lesson 1", "0-4 after lesson 2", "5-9 after lesson 2"],
+        [[name, *(f"{score:.0%}" for score in row)] for name, row in scores.items()],
+        numbers=(1, 2, 3),
+    )
+    model, test = (shlex.quote(str(folder / name)) for name in ("digits.igre", "test"))
+    output.result(
+        "\nThe training images are gone, and the model remembers them. Try:\n"
+        f"  igre predict {model} {shlex.quote(str(folder / 'test' / '3'))}\n"
+        f"  igre evaluate {model} {test}\n"
+        f"  igre info {model}"
+    )

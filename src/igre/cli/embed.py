@@ -1,0 +1,57 @@
+"""`igre embed`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from igre.classifier import Classifier
+from igre.cli import options, output
+from igre.cli.output import count
+from igre.data.embeddings import write_embeddings
+from igre.data.sources import Reading, read_labelled, read_unlabelled
+from igre.system.extras import require
+from igre.system.files import check_output
+
+
+def embed(
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="Class folders or CSV lists.")
+    ],
+    out: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE.npz", help="The file to write.")
+    ],
+    label: options.Label = None,
+    classes: options.Classes = None,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="Embed loose images, for predict.")
+    ] = False,
+    backbone: options.Backbone = None,
+    encoding: options.Encoding = "utf-8",
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    ray: options.Ray = None,
+    force: options.Force = False,
+) -> None:
+    """Write images' embeddings to a file that every command takes as data."""
+    if out.suffix.lower() != ".npz":
+        raise typer.BadParameter("an embeddings file's name ends in .npz", param_hint="-o")
+    check_output(out, force)
+    how = Reading(label, classes, encoding, command=f"igre embed {{}} -o {shlex.quote(str(out))}")
+    parts = read_unlabelled(data, encoding) if no_labels else read_labelled(data, None, how)
+    if no_labels:
+        for part in parts:
+            part.labels = None
+    with output.progress() as progress:
+        classifier = Classifier(backbone, device=device, precision=precision, progress=progress)
+        if ray:
+            require("ray")
+            from igre import distributed
+
+            parts = [distributed.embed(classifier, parts, ray)]
+        embedded = classifier.embed(parts)
+    write_embeddings(out, embedded)
+    rows, width = embedded.values.shape
+    output.result(f"Wrote {count(rows, 'embedding')} of width {width} to {out}.")
+    output.finish(embedded.unreadable, embedded.notes)

@@ -1,0 +1,41 @@
+"""`igre info`."""
+
+from igre.classifier import Classifier
+from igre.cli import options, output
+from igre.cli.output import count
+from igre.data.names import some
+from igre.storage import modelfile
+
+
+def info(model: options.Model, form: options.Format = "table") -> None:
+    """Show what a model is, its classes and its lessons."""
+    facts = Classifier.load(model).info()
+    facts["undo_steps"] = modelfile.undo_steps(model)
+    if form == "json":
+        output.as_json(facts)
+        return
+    settings = ", ".join(
+        f"{key}={'auto' if v is None else v}" for key, v in facts["settings"].items()
+    )
+    output.table(
+        ["model", str(model)],
+        [
+            ["format", f"version {facts['format_version']}, {model.stat().st_size / 1e6:.2f} MB"],
+            [
+                "backbone",
+                f"{facts['backbone'] or 'none (embeddings only)'}, width {facts['width']}",
+            ],
+            ["generator", facts["generator"]],
+            ["head", facts["head"]],
+            ["settings", settings],
+            ["undo", count(facts["undo_steps"], "step")],
+        ],
+    )
+    output.result()
+    output.table(["class", "images"], list(facts["classes"].items()), numbers=(1,))
+    output.result()
+    rows = [
+        [number, lesson["time"], sum(lesson["classes"].values()), some(lesson["classes"], 5)]
+        for number, lesson in enumerate(facts["lessons"], 1)
+    ]
+    output.table(["lesson", "time", "images", "classes"], rows, numbers=(0, 2))

@@ -1,0 +1,79 @@
+"""`igre predict`."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from igre.classifier import Classifier
+from igre.cli import options, output
+from igre.data.dataset import Unreadable
+from igre.data.names import some
+from igre.data.tables import as_text
+from igre.errors import DataError
+from igre.heads.confidence import DEFAULT_REJECT
+from igre.results import Prediction
+
+
+def predict(
+    model: options.Model,
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Images, folders, CSV lists or .npz embeddings."),
+    ],
+    top: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="K", help="Classes to show: by default 1, or 5 in JSON."),
+    ] = None,
+    form: Annotated[
+        Literal["table", "json", "csv"], typer.Option("--format", help="The form of the output.")
+    ] = "table",
+    reject: options.Reject = DEFAULT_REJECT,
+    backbone: options.Backbone = None,
+    encoding: options.Encoding = "utf-8",
+    device: options.Device = "cpu",
+    precision: options.Precision = "auto",
+) -> None:
+    """Name the class of each input, or call it unknown."""
+    with output.progress() as progress:
+        classifier = Classifier.load(
+            model, backbone=backbone, device=device, precision=precision, progress=progress
+        )
+        if not any(path.exists() for path in inputs):
+            raise DataError(f"{some(inputs)} does not exist. Check the path.")
+        results = classifier.predict(inputs, top or (5 if form == "json" else 1), reject, encoding)
+    if form == "json":
+        output.as_json([one.to_dict() for one in results])
+    elif form == "csv":
+        _print_csv(results)
+    else:
+        _print_table(results)
+    output.finish([Unreadable(one.input, one.error) for one in results if one.error])
+
+
+def _print_table(results: list[Prediction]) -> None:
+    rows = []
+    for one in results:
+        label = one.label if one.known else f"unknown (nearest: {one.label})"
+        others = ", ".join(f"{name} {score:.0%}" for name, score in one.top[1:])
+        confidence = f"{one.confidence:.0%}" if one.known else "-"
+        rows.append([one.input, f"error: {one.error}" if one.error else label, confidence, others])
+    header = ["input", "class", "confidence", "next" if any(row[3] for row in rows) else ""]
+    output.table(header, rows, numbers=(2,))
+
+
+def _print_csv(results: list[Prediction]) -> None:
+    others = max(max(len(one.top) for one in results) - 1, 0)
+    ranks = [f"{column}_{rank + 2}" for rank in range(others) for column in ("label", "score")]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["input", "label", "confidence", "known", *ranks, "error"])
+    for one in results:
+        pairs = [cell for name, score in one.top for cell in (as_text(name), f"{score:.4f}")]
+        cells = (
+            [*pairs[:2], str(one.known).lower(), *pairs[2:]] if pairs else [""] * (3 + len(ranks))
+        )
+        writer.writerow([as_text(one.input), *cells, as_text(one.error or "")])
+    output.result(text.getvalue().removesuffix("\n"))

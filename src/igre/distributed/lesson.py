@@ -1,0 +1,82 @@
+"""`Classifier.prepare` and `Classifier.embed`, with the work done on a cluster."""
+
+import pickle
+from collections.abc import Iterator
+
+import numpy as np
+
+from igre.backbones.spec import BackboneSpec
+from igre.classifier import Classifier
+from igre.data.dataset import Embeddings, Images, Unreadable, joined
+from igre.distributed.connection import ClusterError, connect, failures_explained
+from igre.distributed.embedding import embed_on_workers, size_of
+from igre.distributed.rows import RemoteRows
+from igre.errors import ImageError
+from igre.lessons import Material
+
+
+def prepare(classifier: Classifier, parts: list[Images | Embeddings], address: str) -> Material:
+    """Embed a lesson for `Classifier.teach`. The embeddings stay on the workers."""
+    connect(address)
+    if not (total := sum(map(size_of, parts))):
+        return classifier.prepare(parts)
+    with failures_explained():
+        embedded = embed_on_workers(classifier, parts)
+        groups = RemoteRows.of(embedded, list(map(size_of, parts)), classifier.progress)
+    errors = {row: error for one in groups.facts.values() for row, error in one.errors.items()}
+    if (seen := sum(groups.counts.values()) + len(errors)) != total:  # users delete their images
+        raise ClusterError(f"The cluster returned {seen} of {total} inputs. Run the lesson again.")
+    unreadable, backbone = _unreadable(parts, errors), embedded.sample.backbone
+    if not groups.counts:
+        joined([Embeddings(np.empty((0, 0)), unreadable=unreadable)], None)  # raises, naming them
+    notes = [note for part in parts for note in part.notes]
+    return Material(
+        groups, BackboneSpec.from_dict(backbone) if backbone else None, unreadable, notes
+    )
+
+
+def embed(classifier: Classifier, parts: list[Images | Embeddings], address: str) -> Embeddings:
+    """The embeddings of all readable inputs, in the order given."""
+    connect(address)
+    if not (total := sum(map(size_of, parts))):
+        return classifier.embed(parts)
+    with failures_explained():
+        embedded = embed_on_workers(classifier, parts)
+        sample = embedded.sample
+        values = np.empty((total, sample.values.shape[1]), sample.values.dtype)
+        prints, errors = [b""] * total, {}
+        for found in embedded.dataset.iter_rows():  # a row that comes twice has one place
+            row, outcome = found["row"], pickle.loads(found["outcome"])
+            if isinstance(outcome, ImageError):
+                errors[row] = str(outcome)
+            else:
+                values[row], prints[row] = outcome
+    kept = [row for row in range(total) if row not in errors]
+    labels = [label for part in parts for label in part.labels or []]
+    names = [name for part in parts for name in _names(part)]
+    whole = Embeddings(
+        values[kept] if errors else values,
+        [labels[row] for row in kept] if labels else None,
+        inputs=[names[row] for row in kept],
+        fingerprints=[prints[row] for row in kept],
+        unreadable=_unreadable(parts, errors),
+        notes=[note for part in parts for note in part.notes],
+    )
+    return joined([whole], sample.backbone)
+
+
+def _names(part: Images | Embeddings) -> Iterator[str]:
+    if isinstance(part, Images):
+        return map(part.name, range(len(part.sources)))
+    return iter(part.inputs or [""] * len(part.values))
+
+
+def _unreadable(parts: list[Images | Embeddings], errors: dict[int, str]) -> list[Unreadable]:
+    """In the order in which one machine reports them."""
+    found, start = [], 0
+    for part in parts:
+        found += part.unreadable
+        named = enumerate(_names(part), start)
+        found += [Unreadable(name, errors[row]) for row, name in named if row in errors]
+        start += size_of(part)
+    return found

@@ -1,0 +1,1 @@
+"""The benchmark, and the methods that it compares."""

@@ -1,0 +1,1 @@
+"""Teaching a generator and a head, from arrays alone."""

@@ -1,0 +1,30 @@
+"""Running work on every core, in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from igre.system.devices import usable_cores
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def ahead(work: Callable[[T], R], items: Sequence[T], batch_size: int = 1) -> Iterator[R]:
+    """`map` on threads, a bounded number of items ahead of the consumer."""
+    if len(items) == 1:  # starting a thread, and counting the cores, would only add to the wait
+        yield work(items[0])
+        return
+    threads = usable_cores()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * max(threads, batch_size):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
