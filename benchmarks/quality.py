@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits, load_sample_images
 from sklearn.metrics import roc_auc_score
 
 import igre
+from igre import lesson
 from igre.backbones.spec import DEFAULT_BACKBONE
 from igre.data.dataset import Images, rows_by_label
 from igre.data.sources import Reading, read_labelled
@@ -133,7 +134,7 @@ def grocery_20():
     """Four lessons of five classes, from photos."""
     embedder = igre.Classifier()
     train, test = (
-        embedder.embed(read_labelled(DATA / "grocery-20" / s, None, Reading()))
+        lesson.embed(embedder, read_labelled(DATA / "grocery-20" / s, None, Reading()))
         for s in ("train", "test")
     )
     labels = np.array(train.labels)
@@ -153,7 +154,8 @@ def grocery_20():
         ],
     }
     unrelated = {
-        kind: embedder.embed([Images(pictures)]).values for kind, pictures in unrelated.items()
+        kind: lesson.embed(embedder, [Images(pictures)]).values
+        for kind, pictures in unrelated.items()
     }
     for generator in ("factor", "abp"):
         model = taught(train.values, labels, lessons, generator)

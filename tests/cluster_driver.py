@@ -14,13 +14,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import igre
-from igre import distributed
+from igre import distributed, lesson
 from igre.cli import main
 from igre.data.sources import Reading, read_labelled
-from igre.lessons import Teaching
 
 ray = importlib.import_module("ray")  # after igre.distributed, which sets Ray's switches
 
@@ -75,7 +75,9 @@ def teach_while_a_worker_dies(workers):
 
     model = igre.Classifier(sys.argv[1], progress=progress)
     parts = read_labelled("first", None, Reading())
-    report = model.teach(distributed.prepare(model, parts, ADDRESS), Teaching())
+    _, report = lesson.teach(
+        model, lesson.Lesson(parts), prepare=partial(distributed.prepare, address=ADDRESS)
+    )
     model.save("cluster.igre")
     return {"killed_at": killed_at, "unreadable": [vars(one) for one in report.unreadable]}
 
@@ -91,7 +93,7 @@ def use_cluster(workers):
     results["embed"] = command("embed", "first", "-o", "cluster.npz")
     results["all_broken"] = command("learn", "none.igre", "broken")
     model = igre.Classifier()
-    groups = distributed.prepare(model, read_labelled("extra.npz", None, Reading()), ADDRESS).groups
+    groups = distributed.prepare(model, read_labelled("extra.npz", None, Reading()), ADDRESS).rows
     results["worker"] = groups.map(look_around, "", model.progress)["given"]
     try:
         groups.map(lambda *_: 1 / 0, "", model.progress)

@@ -16,7 +16,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from helpers import blobs
 
 from igre import Classifier
-from igre.storage import modelfile
+from igre.storage import locking
 
 path = Path(sys.argv[1])
 original = path.read_bytes()
@@ -57,5 +57,5 @@ for step in range(250):
         Classifier.undo(path)
         assert path.read_bytes() == original
 write(None)
-assert len(list(modelfile.history_folder(path).glob("*.*"))) == 1, "a killed writer's files remain"
+assert len(list(locking.history_folder(path).glob("*.*"))) == 1, "a killed writer's files remain"
 print(json.dumps(outcomes))

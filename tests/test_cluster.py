@@ -21,6 +21,8 @@ from helpers import COLOURS, blobs, labels_of, photo, write_photos
 import igre
 from igre.data.dataset import digest
 from igre.data.sources import Reading, read_labelled
+from igre.lesson import embed
+from igre.storage.format import learner_fields
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
 
@@ -84,13 +86,15 @@ def test_the_model_equals_one_machines_though_a_worker_died(
     assert [x.digests for x in theirs.lessons] == [x.digests for x in ours.lessons]
     photos = [photo(colour, seed) for colour in COLOURS for seed in range(500, 510)]
     assert labels_of(theirs, photos) == labels_of(ours, photos)
-    for name, array in ours.learner.state()[1].items():
-        np.testing.assert_allclose(theirs.learner.state()[1][name], array, rtol=1e-4, atol=1e-5)
+    for name, array in learner_fields(ours.learner)[1].items():
+        np.testing.assert_allclose(
+            learner_fields(theirs.learner)[1][name], array, rtol=1e-4, atol=1e-5
+        )
 
 
 def test_embed_and_unreadable_files_equal_one_machines(results, folder, tiny, monkeypatch):
     monkeypatch.chdir(folder)
-    alone = igre.Classifier(tiny).embed(read_labelled("first", None, Reading()))
+    alone = embed(igre.Classifier(tiny), read_labelled("first", None, Reading()))
     assert results["first"]["unreadable"] == [vars(one) for one in alone.unreadable]
     assert results["embed"]["status"] == 3 and "first/red/torn.png" in results["embed"]["err"]
     with np.load("cluster.npz") as written:

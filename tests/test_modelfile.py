@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import igre
 from igre import Classifier, ModelFileError
-from igre.storage import modelfile
+from igre.storage import format, history, locking
 
 HERE = Path(__file__).parent
 
@@ -42,7 +42,7 @@ def test_undo_takes_back_ten_changes(run, tmp_path, options):
         teach(path, f"class {number}", **options)
         versions.append(path.read_bytes())
     assert len(run("info", path, "--format", "json").json["lessons"]) == 12
-    assert len(list(modelfile.history_folder(path).glob("*.igre"))) == 10
+    assert len(list(locking.history_folder(path).glob("*.igre"))) == 10
     for number in range(10, 0, -1):
         assert f"Gone: class {number + 1}" in run("undo", path).out
         assert path.read_bytes() == versions[number]
@@ -67,7 +67,7 @@ def test_a_deleted_models_versions_and_an_undone_lesson_can_be_had_back(run, pat
     path.unlink()
     assert "Earlier versions" in run("info", path, status=1).err
     teach(path, "new")
-    (earlier,) = modelfile.history_folder(path).glob("*.igre")
+    (earlier,) = locking.history_folder(path).glob("*.igre")
     assert list(Classifier.load(earlier).classes) == ["a", "b"]
 
 
@@ -152,12 +152,12 @@ def test_a_link_and_the_permissions_survive_a_lesson(path):
     (link := path.with_name("link.igre")).symlink_to(path)
     teach(link, "c")
     assert link.is_symlink() and "c" in Classifier.load(path).classes
-    for file in (path, *modelfile.history_folder(path).glob("*.igre")):
+    for file in (path, *locking.history_folder(path).glob("*.igre")):
         assert file.stat().st_mode & 0o777 == 0o600
 
 
 def test_every_flipped_bit_and_every_truncation_is_detected(path):
-    content, expected = path.read_bytes(), modelfile.read(path).metadata
+    content, expected = path.read_bytes(), format.read(path).metadata
     for place in range(len(content)):
         path.write_bytes(
             content[:place] + bytes([content[place] ^ 1 << place % 8]) + content[place + 1 :]
@@ -169,12 +169,12 @@ def test_every_flipped_bit_and_every_truncation_is_detected(path):
         with pytest.raises(ModelFileError):
             Classifier.load(path)
     path.write_bytes(content)
-    assert modelfile.read(path).metadata == expected
+    assert format.read(path).metadata == expected
 
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(modelfile, "FORMAT_VERSION", 2)
+        patch.setattr(format, "FORMAT_VERSION", 2)
         teach(path, "c")
     with pytest.raises(ModelFileError, match="Upgrade igre"):
         Classifier.load(path)
@@ -250,7 +250,7 @@ def test_any_sequence_on_a_file_equals_the_same_in_memory(tmp_path_factory, step
     for seed, step in done:
         apply(twin, seed, step)
     assert Classifier.load(path).predict(probes) == twin.predict(probes)
-    assert modelfile.undo_steps(path) == undoable
+    assert history.undo_steps(path) == undoable
 
 
 def test_saving_an_unchanged_model_uses_no_step_of_undo(path):

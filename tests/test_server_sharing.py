@@ -7,7 +7,7 @@ import pytest
 from serving import files, png, refusal, serving
 
 from igre import Classifier
-from igre.storage import modelfile
+from igre.storage import commit, history
 
 
 @pytest.fixture
@@ -34,14 +34,14 @@ def test_a_change_by_the_command_is_picked_up_and_kept(client, path, run, photos
 
 
 def test_predictions_go_on_from_the_old_model_until_the_lesson_is_on_disk(client, monkeypatch):
-    writing, release, write = threading.Event(), threading.Event(), modelfile.write
+    writing, release, write = threading.Event(), threading.Event(), commit.write
 
     def held(*arguments):
         writing.set()
         release.wait()
         return write(*arguments)
 
-    monkeypatch.setattr(modelfile, "write", held)
+    monkeypatch.setattr(commit, "write", held)
     with ThreadPoolExecutor() as pool:
         lesson = pool.submit(client.teach, "blue")
         try:
@@ -97,14 +97,14 @@ def test_undo_spares_a_later_change(client, path, run):
 
 
 def test_undo_spares_a_change_that_comes_at_the_last_moment(client, path, monkeypatch):
-    version, undo = client.teach("blue")["version"], modelfile.undo
+    version, undo = client.teach("blue")["version"], history.undo
 
     def overtaken(path, expected):
         with Classifier.editing(path) as model:
             model.rename("red", "rose")
         return undo(path, expected)
 
-    monkeypatch.setattr(modelfile, "undo", overtaken)
+    monkeypatch.setattr(history, "undo", overtaken)
     assert "nothing was undone" in refusal(client.post("/undo", json={"version": version}), 409)
     assert list(client.classes()) == ["blue", "green", "rose"]
     assert undo(path)[1].checksum == version

@@ -20,8 +20,7 @@ from igre.errors import (
     SettingsError,
 )
 from igre.generators.protocol import Generator
-from igre.lessons import LessonReport
-from igre.results import Prediction
+from igre.results import LessonReport, Prediction
 
 __all__ = [
     "BackboneError",

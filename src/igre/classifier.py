@@ -3,19 +3,18 @@
 import copy
 import os
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from igre import lesson
 from igre.backbones.choice import Asked, BackboneChoice
-from igre.backbones.spec import BackboneSpec
 from igre.data.attributes import as_attributes
-from igre.data.dataset import Embeddings, Images, joined
+from igre.data.dataset import Embeddings, Images
 from igre.data.names import as_names, check_distinct, class_name, known_name, some
 from igre.data.sources import Reading, read_labelled, read_unlabelled
 from igre.errors import DataError, ImageError, SettingsError
@@ -23,17 +22,17 @@ from igre.generators.protocol import Generator
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
-from igre.learning.rows import LocalRows
-from igre.lessons import Lesson, LessonReport, Material, Teaching, digests_by_class, without
-from igre.results import Prediction, predictions
-from igre.storage import combining, modelfile
-from igre.storage.copies import Copies
-from igre.types import Array, Arrays, Progress, silent
+from igre.results import LessonReport, Prediction, predictions
+from igre.storage import combining, commit, format, history
+from igre.storage.locking import locked
+from igre.storage.log import without
+from igre.storage.model import Model, apply
+from igre.types import Array, Progress, silent
 
 PathLike = str | os.PathLike[str]
 
 
-class Classifier:
+class Classifier(Model):
     """An image classifier that learns new classes without keeping the old images.
 
     Args:
@@ -61,14 +60,9 @@ class Classifier:
         progress: Progress = silent,
     ) -> None:
         recipe = Recipe.of("factor" if generator is None else generator, head, settings, seed or 0)
-        self.learner = Learner(recipe, None if isinstance(generator, str) else generator, device)
-        self.backbone = BackboneChoice(backbone, device, precision)
-        self.lessons: list[Lesson] = []
-        self.progress = progress
+        learner = Learner(recipe, None if isinstance(generator, str) else generator, device)
+        super().__init__(learner, BackboneChoice(backbone, device, precision), progress)
         self._rng = np.random.default_rng(recipe.seed)
-        self._attribute_names: list[str] | None = None
-        self._copies = Copies()
-        self._modified = False
 
     @property
     def classes(self) -> dict[str, int]:
@@ -94,73 +88,21 @@ class Classifier:
         Unreadable images are left out, listed in the report, and warned of.
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
-        how = Teaching(replace, table, as_names(without_images))
         parts = read_labelled(data, labels, Reading(label, classes, encoding))
-        self.plan(parts, how)
-        report = self.teach(self.prepare(parts), how)
+        _, report = lesson.teach(
+            self, lesson.Lesson(parts, replace, table, as_names(without_images))
+        )
         if report.unreadable:
             listed = some(f"{one.input} ({one.error})" for one in report.unreadable)
             warnings.warn(f"These files were not learned: {listed}", stacklevel=2)
         return report
 
-    def plan(self, parts: list[Images | Embeddings], how: Teaching) -> LessonReport:
-        """What a lesson would add and extend, with every check that needs no embedding."""
-        counts = Counter(label for part in parts for label in part.labels or [])
-        report = self._planned(dict(sorted(counts.items())), how, repeated=[])
-        given = [part for part in parts if isinstance(part, Embeddings)]
-        self.backbone.origin(given)
-        if scaling := self.learner.scaling:
-            for part in given:
-                scaling.check(part.values.shape[1])
-        report.unreadable.extend(one for part in parts for one in part.unreadable)
-        report.notes.extend(note for part in parts for note in part.notes)
-        return report
-
-    def embed(self, parts: list[Images | Embeddings]) -> Embeddings:
-        """The embeddings of all readable inputs."""
-        embedded = list(map(self._embedded, parts))
-        spec = self.backbone.origin(embedded)
-        return joined(embedded, spec.to_dict() if spec else None)
-
-    def prepare(self, parts: list[Images | Embeddings]) -> Material:
-        """Embed a lesson. This is its slow half, which needs no lock."""
-        if not parts:
-            return Material(None, None)
-        embedded = list(map(self._embedded, parts))
-        data, sizes = self.embed([*embedded]), [len(part.values) for part in embedded]
-        groups = LocalRows.of(data.values, data.labels or [], data.fingerprints, sizes)
-        spec = BackboneSpec.from_dict(data.backbone) if data.backbone else None
-        return Material(groups, spec, data.unreadable, data.notes)
-
-    def teach(self, material: Material, how: Teaching) -> LessonReport:
-        """Teach a prepared lesson."""
-        spec = self.backbone.joined_with(material.backbone)
-        known, scaling = self.classes, self.learner.scaling
-        groups = material.groups or LocalRows.of(np.empty((0, scaling.width if scaling else 1)), [])
-        fresh = groups.unseen({} if how.replace else digests_by_class(self.lessons))
-        repeated = [label for label in groups.counts if label not in fresh.counts]
-        report = self._planned(groups.counts | fresh.counts, how, repeated)
-        if fewer := [x for x, count in fresh.counts.items() if count < groups.counts[x]]:
-            report.notes.append(f"Skipped images that were already given for {some(fewer)}.")
-        report.unreadable.extend(material.unreadable)
-        report.notes.extend(material.notes)
-        if not (counts := report.added | report.extended | report.replaced):
-            return report
-        learner = copy.copy(self.learner)
-        if report.replaced:
-            learner.forget(report.replaced)
-        exams = learner.learn(
-            fresh,
-            self._table(how),
-            [label for label, count in counts.items() if not count],
-            self.progress,
-        )
-        report.add_exams(exams, known, learner.calibration)
-        if how.attributes and not known:
-            self._attribute_names = how.attributes.columns
-        log = without(self.lessons, report.replaced)
-        self._commit(learner, [*log, Lesson.now(counts, fresh.digests())], spec)
-        return report
+    def embed(self, images: Any) -> Array:
+        """The backbone's embeddings, of shape (n, d), of any inputs that `predict` takes."""
+        embedded = lesson.embed(self, read_unlabelled(images))
+        if embedded.unreadable:
+            raise lesson.unreadable_error(embedded.unreadable)
+        return embedded.values
 
     def predict(
         self, inputs: Any, top: int = 5, reject: float = DEFAULT_REJECT, encoding: str = "utf-8"
@@ -200,8 +142,8 @@ class Classifier:
             return
         learner = copy.copy(self.learner)
         learner.forget(gone)
-        self._commit(learner, without(self.lessons, gone))
-        self._copies.erase_histories()
+        apply(self, learner, without(self.lessons, gone))
+        self.erased = set()
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
         """Rename a class. With `join`, `new` may be another class, and the two become one."""
@@ -215,7 +157,7 @@ class Classifier:
                 "(in Python, join=True)."
             )
         learner = copy.copy(self.learner)
-        self._commit(learner, combining.rename(learner, self.lessons, old, new))
+        apply(self, learner, combining.rename(learner, self.lessons, old, new))
 
     def merge(self, *others: "Classifier | PathLike") -> None:
         """Take on the classes of other models. Shared classes are combined.
@@ -229,13 +171,13 @@ class Classifier:
         for other in (x if isinstance(x, Classifier) else Classifier.load(x) for x in others):
             backbone.recorded = backbone.joined_with(other.backbone.recorded)
             log = combining.merge(learner, log, other.learner, other.lessons)
-        self._commit(learner, log, backbone.recorded)
+        apply(self, learner, log, backbone.recorded)
 
     def info(self) -> dict[str, Any]:
         """What the model is and what it was taught, as JSON."""
         spec, scaling = self.backbone.recorded, self.learner.scaling
         return {
-            "format_version": modelfile.FORMAT_VERSION,
+            "format_version": format.FORMAT_VERSION,
             "backbone": spec and spec.name,
             "backbone_details": spec and spec.to_dict(),
             "width": scaling and scaling.width,
@@ -243,10 +185,6 @@ class Classifier:
             "classes": self.classes,
             "lessons": [{"time": one.time, "classes": one.classes} for one in self.lessons],
         }
-
-    def version(self, path: PathLike) -> str | None:
-        """The checksum that a file had when this model last read or wrote it."""
-        return self._copies.checksum(Path(path))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model.
@@ -257,94 +195,45 @@ class Classifier:
         path = Path(path)
         if not self.backbone.settled:  # an untaught model still keeps the backbone that was asked
             self.backbone.recorded = self.backbone.origin([])
-        self.learner.state(self.progress)  # trains a replay head, which needs no lock
-        with modelfile.locked(path, self.progress):
-            self._write(path, self._copies.to_replace(path, overwrite))
+        self.learner.trained_head(self.progress)  # which needs no lock
+        with locked(path, self.progress):
+            commit.write(self, path, overwrite)
 
     @classmethod
     def load(cls, path: PathLike, **options: Any) -> Self:
         """Read a model. `options` are the constructor's, and must not contradict the file."""
-        return cls._from_stored(Path(path), modelfile.read(Path(path)), **options)
+        path = Path(path)
+        generator, head, settings, seed = (
+            options.pop(key, None) for key in ("generator", "head", "settings", "seed")
+        )
+        stored, model = format.read(path), cls(**options)
+        format.restore(model, path, stored, None if isinstance(generator, str) else generator)
+        model.learner.configure(model.learner.recipe.changed(generator, head, settings or {}, seed))
+        model.checksums[path.resolve()], model.modified = stored.checksum, False
+        return model
 
     @classmethod
-    @contextmanager
-    def editing(cls, path: PathLike, create: bool = False, **options: Any) -> Iterator[Self]:
+    def editing(
+        cls, path: PathLike, create: bool = False, **options: Any
+    ) -> AbstractContextManager[Self]:
         """Lock a model file, yield it freshly read, and write it back if the block changed it.
 
         Changes made this way by several processes at once all take effect. With `create`, a
         missing file starts as a new model.
         """
-        path = Path(path)
-        if not create and not path.is_file():
-            modelfile.read(path)  # raises, before a wrong path gets a history folder
-        with modelfile.locked(path, options.get("progress", silent)):
-            stored = None if create and not path.exists() else modelfile.read(path)
-            model = cls._from_stored(path, stored, **options) if stored else cls(**options)
-            yield model
-            if model._modified:
-                model._write(path, stored)
+        file = Path(path)
+        if not create and not file.is_file():
+            format.read(file)  # raises, before a wrong path gets a history folder
+        return commit.editing(
+            file,
+            lambda: cls.load(file, **options) if file.exists() or not create else cls(**options),
+            options.get("progress", silent),
+        )
 
     @staticmethod
     def undo(path: PathLike) -> None:
         """Take back the last change to a model file."""
-        modelfile.undo(Path(path))
-
-    @classmethod
-    def _from_stored(
-        cls,
-        path: Path,
-        stored: modelfile.Stored,
-        generator: str | Generator | None = None,
-        head: str | None = None,
-        settings: Mapping[str, Any] | None = None,
-        seed: int | None = None,
-        **options: Any,
-    ) -> Self:
-        model, metadata = cls(**options), stored.metadata
-        custom = None if isinstance(generator, str) else generator
-        try:
-            learner = Learner.restore(metadata, stored.arrays, custom, model.learner.device)
-            spec = metadata["backbone"] and BackboneSpec.from_dict(metadata["backbone"])
-            model._commit(learner, [Lesson(**lesson) for lesson in metadata["lessons"]], spec)
-            model._attribute_names = metadata["attribute_names"]
-        except SettingsError:
-            raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise modelfile.damaged(path, error) from error
-        learner.configure(learner.recipe.changed(generator, head, settings or {}, seed))
-        model._copies.record(path, stored.checksum)
-        model._modified = False
-        return model
-
-    def _write(self, path: Path, previous: modelfile.Stored | None) -> None:
-        metadata, arrays = self.learner.state(self.progress)
-        metadata |= {
-            "backbone": self.backbone.recorded and self.backbone.recorded.to_dict(),
-            "attribute_names": self._attribute_names,
-            "lessons": [vars(lesson) for lesson in self.lessons],
-        }
-        self._copies.write(path, metadata, arrays, previous)
-
-    def _planned(self, counts: dict[str, int], how: Teaching, repeated: list[str]) -> LessonReport:
-        known = self.classes
-        described = [name for name in map(class_name, how.without_images) if name not in known]
-        counts = dict.fromkeys(described, 0) | counts
-        if not counts and not how.without_images:
-            raise DataError("There is nothing to learn. Give images or embeddings.")
-        check_distinct(counts, known)
-        table = self._table(how)
-        self.learner.check_attributes(counts, table, how.without_images)
-        if how.replace:
-            copy.copy(self.learner).forget(())  # raises if the generator cannot
-        return LessonReport.planned(counts, known, repeated, how.replace)
-
-    def _embedded(self, part: Images | Embeddings) -> Embeddings:
-        if isinstance(part, Embeddings):
-            return part
-        return self.backbone.embedder(self.progress).embed(part, self.progress)
-
-    def _table(self, how: Teaching) -> Arrays | None:
-        return how.attributes.ordered(self._attribute_names) if how.attributes else None
+        history.undo(Path(path))
 
     def _predict_images(self, images: Images, top: int, limit: float) -> Iterator[Prediction]:
         outcomes = self.backbone.embedder(self.progress).stream(images.sources, self.progress)
@@ -355,10 +244,3 @@ class Classifier:
                 yield from predictions(
                     self.learner, outcome[0][None], [images.name(index)], top, limit
                 )
-
-    def _commit(
-        self, learner: Learner, log: list[Lesson], spec: BackboneSpec | None = None
-    ) -> None:
-        self.learner, self.lessons, self._modified = learner, log, True
-        self.backbone.recorded = spec or self.backbone.recorded
-        self.backbone.settled = learner.scaling is not None

@@ -1,5 +1,7 @@
 """Errors that a user can mend. Each message names the cause and the remedy."""
 
+from collections.abc import Sequence
+
 
 class IgreError(Exception):
     """The base of every error that a user can mend."""
@@ -11,6 +13,14 @@ class DataError(IgreError, ValueError):
 
 class ImageError(DataError):
     """One image cannot be read."""
+
+
+class UnreadableError(DataError):
+    """Some inputs cannot be read. `reasons` has the name and the reason for each."""
+
+    def __init__(self, message: str, reasons: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.reasons = list(reasons)
 
 
 class SettingsError(IgreError, ValueError):

@@ -12,6 +12,7 @@ from igre.data.dataset import Embeddings
 from igre.data.sources import Reading, read_labelled
 from igre.errors import IgreError
 from igre.evaluation.comparison.baselines.gradient import Finetune
+from igre.lesson import embed
 from igre.types import Progress
 
 _IMAGES, _TEST_IMAGES, _MARGIN = 500, 150, 4
@@ -51,7 +52,7 @@ def run_demo(
     write_digits(folder)
 
     def embedded(part: str) -> Embeddings:  # once, for all three learners
-        return models["factor"].embed(read_labelled(folder / part, None, Reading()))
+        return embed(models["factor"], read_labelled(folder / part, None, Reading()))
 
     test, finetune = embedded("test"), Finetune(Finetune.Settings(), seed=0)
     truth = np.array(test.labels, int)

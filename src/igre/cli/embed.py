@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from igre import lesson
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
@@ -50,7 +51,7 @@ def embed(
             from igre import distributed
 
             parts = [distributed.embed(classifier, parts, ray)]
-        embedded = classifier.embed(parts)
+        embedded = lesson.embed(classifier, parts)
     write_embeddings(out, embedded)
     rows, width = embedded.values.shape
     output.result(f"Wrote {count(rows, 'embedding')} of width {width} to {out}.")

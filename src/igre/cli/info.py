@@ -4,13 +4,13 @@ from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.names import some
-from igre.storage import modelfile
+from igre.storage import history
 
 
 def info(model: options.Model, form: options.Format = "table") -> None:
     """Show what a model is, its classes and its lessons."""
     facts = Classifier.load(model).info()
-    facts["undo_steps"] = modelfile.undo_steps(model)
+    facts["undo_steps"] = history.undo_steps(model)
     if form == "json":
         output.as_json(facts)
         return

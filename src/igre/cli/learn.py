@@ -2,11 +2,13 @@
 
 import itertools
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from igre import lesson
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
@@ -14,7 +16,7 @@ from igre.data.attributes import read_attributes
 from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
 from igre.errors import ModelFileError
-from igre.lessons import RELIABLE_COUNT, LessonReport, Teaching
+from igre.results import RELIABLE_COUNT, LessonReport
 from igre.system.extras import require
 
 _MOST_ROWS = 200
@@ -71,7 +73,6 @@ def learn(
         is_new = not model.exists()
         classifier = Classifier(**chosen) if is_new else Classifier.load(model, **chosen)
         table = read_attributes(attributes, encoding) if attributes else None
-        how = Teaching(replace, table, without_images or ())
         given = [("--backbone", backbone), ("--generator", generator), ("--head", head)]
         given += [
             ("--attributes", str(attributes or "")),
@@ -81,18 +82,18 @@ def learn(
         words += ["--replace"] * replace + ["--dry-run"] * dry_run
         command = f"igre learn {shlex.quote(str(model))} {{}} {shlex.join(words)}".rstrip()
         parts = read_labelled(data or [], None, Reading(label, classes, encoding, command=command))
-        report = classifier.plan(parts, how)
-        if not dry_run:
+        given_lesson = lesson.Lesson(parts, replace, table, without_images or ())
+        if dry_run:
+            report = lesson.check(classifier, given_lesson)
+        else:
+            prepare: Any = lesson.prepare_here
             if ray:
                 require("ray")
                 from igre import distributed
 
-                material = distributed.prepare(classifier, parts, ray)
-            else:
-                material = classifier.prepare(parts)
-            with Classifier.editing(model, create=True, **chosen) as classifier:
-                is_new = not classifier.backbone.settled
-                report = classifier.teach(material, how)
+                prepare = partial(distributed.prepare, address=ray)
+            editing = Classifier.editing(model, create=True, **chosen)
+            taught, report = lesson.teach(classifier, given_lesson, editing, prepare)
     _show_lesson(report, dry_run)
     if dry_run:
         output.result(f"This was a dry run: {model} was not {'created' if is_new else 'changed'}.")
@@ -101,7 +102,7 @@ def learn(
                 "It opens no image. A real run skips a class that was taught the same ones."
             )
     else:
-        known = classifier.classes
+        known = taught.learner.counts
         size = f"{count(len(known), 'class')} from {count(sum(known.values()), 'image')}"
         output.result(
             f"Created the new model {model}, with {size}." if is_new else f"{model} has {size}."

@@ -18,11 +18,12 @@ from typing import Any
 import numpy as np
 import ray.data
 
+from igre import lesson
 from igre.backbones.embedder import Outcome, open_backbone
-from igre.classifier import Classifier
 from igre.data.dataset import Embeddings, Images, fingerprint
 from igre.distributed.backbone import SharedBackbone
 from igre.distributed.connection import slots
+from igre.storage.model import Model
 
 _MOST_IMAGES = 256  # in one task, which is the most work that a crash can waste
 _LEAST_TASKS, _TASKS_PER_CORE = 16, 4
@@ -46,7 +47,7 @@ def size_of(part: Images | Embeddings) -> int:
     return len(part.sources if isinstance(part, Images) else part.values)
 
 
-def embed_on_workers(classifier: Classifier, parts: list[Images | Embeddings]) -> Embedded:
+def embed_on_workers(model: Model, parts: list[Images | Embeddings]) -> Embedded:
     """Read and embed the images. Embeddings that were given join them as they are."""
     samples = [
         Embeddings(part.values[:1], backbone=part.backbone)
@@ -55,10 +56,10 @@ def embed_on_workers(classifier: Classifier, parts: list[Images | Embeddings]) -
     ]
     backbone, resource = None, "CPU"
     if any(isinstance(part, Images) for part in parts):
-        backbone, blank = _shared_backbone(classifier)
+        backbone, blank = _shared_backbone(model)
         samples.append(blank)
         resource = "CPU" if backbone.device == "cpu" else "GPU"
-    sample = classifier.embed([*samples])  # refuses a mix of backbones or widths
+    sample = lesson.embed(model, [*samples])  # refuses a mix of backbones or widths
     if not slots(resource):
         logger.warning("The cluster has no %s yet. Waiting for a worker to join.", resource)
     labels = sorted({label for part in parts for label in part.labels or []})
@@ -75,17 +76,15 @@ def embed_on_workers(classifier: Classifier, parts: list[Images | Embeddings]) -
     for bundle in outcomes.iter_internal_ref_bundles():
         blocks += bundle.block_refs
         done += bundle.num_rows() or 0
-        classifier.progress("Embedding images", done, total)
+        model.progress("Embedding images", done, total)
     return Embedded(ray.data.from_arrow_refs(blocks), labels, sample)
 
 
-def _shared_backbone(classifier: Classifier) -> tuple[SharedBackbone, Embeddings]:
+def _shared_backbone(model: Model) -> tuple[SharedBackbone, Embeddings]:
     """The backbone and one embedding. Making that prepares the graphs, once for all workers."""
-    choice = classifier.backbone
+    choice = model.backbone
     spec, on_gpu = choice.cached(), choice.device.startswith("cuda")
-    here = open_backbone(
-        spec, "cpu", "float32" if on_gpu else choice.precision, classifier.progress
-    )
+    here = open_backbone(spec, "cpu", "float32" if on_gpu else choice.precision, model.progress)
     blank = here.embed(Images([np.zeros((1, 1, 3), np.uint8)]))
     return SharedBackbone.of(spec, "cuda" if on_gpu else "cpu", choice.precision), blank
 

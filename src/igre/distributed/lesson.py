@@ -1,28 +1,29 @@
-"""`Classifier.prepare` and `Classifier.embed`, with the work done on a cluster."""
+"""A lesson's embedding step, with the work done on a cluster."""
 
 import pickle
 from collections.abc import Iterator
 
 import numpy as np
 
+from igre import lesson
 from igre.backbones.spec import BackboneSpec
-from igre.classifier import Classifier
 from igre.data.dataset import Embeddings, Images, Unreadable, joined
 from igre.distributed.connection import ClusterError, connect, failures_explained
 from igre.distributed.embedding import embed_on_workers, size_of
 from igre.distributed.rows import RemoteRows
 from igre.errors import ImageError
-from igre.lessons import Material
+from igre.lesson import Material, prepare_here
+from igre.storage.model import Model
 
 
-def prepare(classifier: Classifier, parts: list[Images | Embeddings], address: str) -> Material:
-    """Embed a lesson for `Classifier.teach`. The embeddings stay on the workers."""
+def prepare(model: Model, parts: list[Images | Embeddings], address: str) -> Material:
+    """Embed a lesson for `lesson.teach`. The embeddings stay on the workers."""
     connect(address)
     if not (total := sum(map(size_of, parts))):
-        return classifier.prepare(parts)
+        return prepare_here(model, parts)
     with failures_explained():
-        embedded = embed_on_workers(classifier, parts)
-        groups = RemoteRows.of(embedded, list(map(size_of, parts)), classifier.progress)
+        embedded = embed_on_workers(model, parts)
+        groups = RemoteRows.of(embedded, list(map(size_of, parts)), model.progress)
     errors = {row: error for one in groups.facts.values() for row, error in one.errors.items()}
     if (seen := sum(groups.counts.values()) + len(errors)) != total:  # users delete their images
         raise ClusterError(f"The cluster returned {seen} of {total} inputs. Run the lesson again.")
@@ -35,13 +36,13 @@ def prepare(classifier: Classifier, parts: list[Images | Embeddings], address: s
     )
 
 
-def embed(classifier: Classifier, parts: list[Images | Embeddings], address: str) -> Embeddings:
+def embed(model: Model, parts: list[Images | Embeddings], address: str) -> Embeddings:
     """The embeddings of all readable inputs, in the order given."""
     connect(address)
     if not (total := sum(map(size_of, parts))):
-        return classifier.embed(parts)
+        return lesson.embed(model, parts)
     with failures_explained():
-        embedded = embed_on_workers(classifier, parts)
+        embedded = embed_on_workers(model, parts)
         sample = embedded.sample
         values = np.empty((total, sample.values.shape[1]), sample.values.dtype)
         prints, errors = [b""] * total, {}

@@ -28,8 +28,6 @@ class AbpGenerator:
 
     def __init__(self, settings: AbpSettings, device: str = "auto") -> None:
         self.settings, self.device = settings, device
-        self.described: Mapping[str, Array] = {}
-        """Attributes on offer for the next lesson's new classes."""
         self._rows: dict[str, int] = {}
         self._memory: Arrays = {}
         self._weights: Arrays = {}
@@ -56,19 +54,23 @@ class AbpGenerator:
         ]
 
     def learn(
-        self, lesson: Mapping[str, Array], rng: np.random.Generator, progress: Progress
+        self,
+        lesson: Mapping[str, Array],
+        rng: np.random.Generator,
+        progress: Progress,
+        attributes: Mapping[str, Array] | None = None,
     ) -> None:
         """One task of Algorithm 1. With attributes, a class may come with no embeddings."""
         from igre.generators.abp_training import TrainingSet, train
 
         settings, first = self.settings, not self._rows
         if first:
-            self._start(np.concatenate(list(lesson.values())), rng)
+            self._start(np.concatenate(list(lesson.values())), attributes, rng)
         old = np.flatnonzero(self._memory["counts"]).repeat(settings.replay)
         old_latents = rng.standard_normal((len(old), settings.latent_size), np.float32)
         replayed = self._generate(old, old_latents) + self._noise(len(old), rng)
 
-        self._add_classes([label for label in lesson if label not in self._rows], rng)
+        self._add_classes([label for label in lesson if label not in self._rows], attributes, rng)
         real = np.concatenate([self._take_in(label, rows) for label, rows in lesson.items()])
         new = np.repeat([self._rows[label] for label in lesson], list(map(len, lesson.values())))
         if len(real):
@@ -84,7 +86,6 @@ class AbpGenerator:
             device, seed = choose_device(self.device), int(rng.integers(2**63))
             self._weights = train(self._weights, data, epochs, settings, device, seed, progress)
         self._imagine_means()
-        self.described = {}
         self.__dict__.pop("_noise_root", None)
 
     def sample(self, label: str, count: int, rng: np.random.Generator) -> Array:
@@ -107,7 +108,9 @@ class AbpGenerator:
         self._weights = {key.split(".")[1]: value for key, value in state.items() if "." in key}
         self.__dict__.pop("_noise_root", None)
 
-    def _start(self, embeddings: Array, rng: np.random.Generator) -> None:
+    def _start(
+        self, embeddings: Array, attributes: Mapping[str, Array] | None, rng: np.random.Generator
+    ) -> None:
         if not len(embeddings):
             raise DataError("A model's first lesson needs images, not attributes alone.")
         settings, width = self.settings, embeddings.shape[1]
@@ -130,16 +133,18 @@ class AbpGenerator:
                 f"bias{layer}": np.zeros(outputs, np.float32),
             }
         columns = 0
-        if self.described:
-            self._memory |= conditions.standardiser(self.described)
+        if attributes:
+            self._memory |= conditions.standardiser(attributes)
             columns = len(self._memory["attribute_shift"])
             self._memory["attributes"] = np.zeros((0, columns), np.float32)
         self._weights["condition"] = rng.standard_normal((columns, sizes[1]), np.float32)
 
-    def _add_classes(self, labels: list[str], rng: np.random.Generator) -> None:
+    def _add_classes(
+        self, labels: list[str], attributes: Mapping[str, Array] | None, rng: np.random.Generator
+    ) -> None:
         memory, condition = self._memory, self._weights["condition"]
         if self.uses_attributes:
-            rho = conditions.standardised(self.described, labels, memory)
+            rho = conditions.standardised(attributes or {}, labels, memory)
             memory["attributes"] = np.concatenate([memory["attributes"], rho])
         else:
             rows = rng.standard_normal((len(labels), condition.shape[1]), np.float32)

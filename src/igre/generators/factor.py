@@ -28,7 +28,7 @@ class FactorGenerator:
     """
 
     def __init__(self, settings: FactorSettings, summaries: Mapping[str, Summary] | None = None):
-        self.settings = settings
+        self.settings, self.rank = settings, settings.rank
         self._set(summaries or {})
 
     def __deepcopy__(self, memo: Any) -> "FactorGenerator":
@@ -43,12 +43,12 @@ class FactorGenerator:
         self, lesson: Mapping[str, Array], rng: np.random.Generator, progress: Progress
     ) -> None:
         """Summarise each class. Inference of z has a closed form, so this is one SVD a class."""
-        self.absorb({name: Summary.of(rows, self.settings.rank) for name, rows in lesson.items()})
+        self.absorb({name: Summary.of(rows, self.rank) for name, rows in lesson.items()})
 
     def absorb(self, summaries: Mapping[str, Summary]) -> None:
         """Add classes, joining those that are known."""
         joined = {
-            name: self.summaries[name].joined(new, self.settings.rank)
+            name: self.summaries[name].joined(new, self.rank)
             for name, new in summaries.items()
             if name in self.summaries
         }

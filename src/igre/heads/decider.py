@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from igre.generators.factor import FactorGenerator
-from igre.generators.protocol import Generator
+from igre.generators.protocol import Generator, Separable
 from igre.heads.bayes import BayesHead
 from igre.heads.confidence import Anchors
 from igre.heads.replay import ReplayHead, ReplaySettings, train_head
@@ -22,7 +21,7 @@ class Decider:
     anchors: Anchors
 
 
-def from_likelihood(generator: FactorGenerator, covariance: Array) -> Decider:
+def from_likelihood(generator: Separable, covariance: Array) -> Decider:
     """The `bayes` head for the generator's classes, with the shared noise `covariance`."""
     summaries = list(generator.summaries.values())
     means = np.stack([one.mean for one in summaries])

@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from igre.generators.factor import FactorGenerator, scatter
-from igre.generators.protocol import Generator
+from igre.errors import DivergenceError
+from igre.generators.factor import scatter
+from igre.generators.protocol import Describable, Generator, Separable
 from igre.generators.summary import Summary
 from igre.heads.decider import Decider, from_likelihood
 from igre.learning.heldout import Exam, Examiner, folds, nearest_classes
@@ -47,6 +48,7 @@ def teach(
     known: dict[str, int],
     *,
     without_images: list[str],
+    attributes: Mapping[str, Array] | None,
     calibrate: bool,
     build: Build | None,
     seed: list[int],
@@ -54,11 +56,11 @@ def teach(
 ) -> tuple[Generator, dict[str, Exam]]:
     """The taught generator, and each class's exam. `build` is None for the `bayes` head."""
     plan = Plan(scaling, known, calibrate)
-    if isinstance(generator, FactorGenerator):
-        taught, examiners = _teach_factor(generator, groups, plan, build, progress)
+    if isinstance(generator, Separable):
+        taught, examiners = _teach_separable(generator, groups, plan, build, progress)
     else:
         taught, examiners = _teach_any(
-            generator, groups, plan, without_images, build, seed, progress
+            generator, groups, plan, without_images, attributes, build, seed, progress
         )
     if not examiners:
         return taught, {label: Exam() for label in groups.counts}
@@ -67,18 +69,18 @@ def teach(
     )
 
 
-def _teach_factor(
-    generator: FactorGenerator,
+def _teach_separable(
+    generator: Separable,
     groups: ClassRows,
     plan: Plan,
     build: Build | None,
     progress: Progress,
 ) -> tuple[Generator, list[Examiner]]:
     """Works from summaries alone, and builds a fold's head for just the classes that it needs."""
-    work = partial(_summarise, plan, generator.settings.rank)
+    work = partial(_summarise, plan, generator.rank)
     studied = groups.map(work, "Summarising classes", progress)
 
-    def taught_with(fold: int) -> FactorGenerator:
+    def taught_with(fold: int) -> Separable:
         chosen = {label: each[fold if fold < len(each) else 0] for label, each in studied.items()}
         result = copy.deepcopy(generator)
         result.absorb({label: summary for label, summary in chosen.items() if summary})
@@ -110,6 +112,7 @@ def _teach_any(
     groups: ClassRows,
     plan: Plan,
     without_images: list[str],
+    attributes: Mapping[str, Array] | None,
     build: Build | None,
     seed: list[int],
     progress: Progress,
@@ -120,11 +123,15 @@ def _teach_any(
 
     def taught_with(lesson: dict[str, Array], progress: Progress) -> Generator:
         result = copy.deepcopy(generator)
-        if lesson or empty:
-            result.learn(lesson | empty, np.random.default_rng(seed), progress)
+        if attributes and isinstance(result, Describable):
+            result.learn(lesson | empty, np.random.default_rng(seed), progress, attributes)
+        elif lesson:
+            result.learn(lesson, np.random.default_rng(seed), progress)
         return result
 
     taught = taught_with({label: scaled for label, (scaled, _) in split.items()}, progress)
+    if not all(np.isfinite(array).all() for array in taught.state().values()):
+        raise DivergenceError("The generator's numbers are not finite, so the model is unchanged.")
     examiners = []
     for fold in range(max((len(held) for _, held in split.values()), default=0)):
         kept = {

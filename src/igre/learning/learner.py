@@ -2,26 +2,23 @@
 
 import copy
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from igre.data.names import some
-from igre.errors import DataError, DivergenceError, SettingsError
-from igre.generators.abp import AbpGenerator
-from igre.generators.factor import FactorGenerator
-from igre.generators.protocol import Generator
-from igre.heads.confidence import Anchors, Calibration, Evidence
+from igre.errors import DataError, SettingsError
+from igre.generators.protocol import Describable, Generator, Separable
+from igre.heads.confidence import Calibration, Evidence
 from igre.heads.decider import Decider, from_likelihood, from_replay
-from igre.heads.replay import ReplayHead, ReplaySettings
+from igre.heads.replay import ReplaySettings
 from igre.learning.crossfit import teach
 from igre.learning.heldout import Exam
 from igre.learning.parsing import build
-from igre.learning.recipe import CUSTOM, Recipe
+from igre.learning.recipe import Recipe
 from igre.learning.rows import ClassRows
 from igre.learning.scaling import Scaling
-from igre.types import Array, Arrays, Progress, silent
+from igre.types import Array, Progress, silent
 
 _CHUNK = 1024  # embeddings scored at a time
 
@@ -50,7 +47,8 @@ class Learner:
         self.scaling: Scaling | None = None
         self.records: dict[str, Record] = {}
         self.lessons_taught = 0
-        self._decider: Decider | None = None
+        self.built: Decider | None = None
+        """The head, if it has been built since the last change."""
         self._calibration: Calibration | None = None
 
     @property
@@ -69,27 +67,18 @@ class Learner:
         scaling = self.scaling or Scaling(groups.width, groups.non_negative)
         scaling.check(groups.width)
         self.check_attributes(groups.counts, attributes, without_images)
-        generator = self.generator
-        if isinstance(generator, AbpGenerator):
-            generator = copy.copy(generator)
-            generator.described = attributes or {}
         generator, exams = teach(
-            generator,
+            self.generator,
             groups,
             scaling,
             {label: count for label, count in self.counts.items() if count},
             without_images=list(without_images),
+            attributes=attributes,
             calibrate=self.recipe.settings["calibrate"],
             build=None if self.recipe.head == "bayes" else lambda g, n: self._train(g, n, progress),
             seed=[self.recipe.seed, self.lessons_taught],
             progress=progress,
         )
-        if not isinstance(generator, FactorGenerator) and not all(
-            np.isfinite(array).all() for array in generator.state().values()
-        ):
-            raise DivergenceError(
-                "The generator's numbers are not finite, so the model is unchanged."
-            )
         lengths = groups.map(_total_length, "Measuring embeddings", silent)
         added = {x: Record(n, lengths[x], exams[x].evidence) for x, n in groups.counts.items()}
         self.scaling, self.lessons_taught = scaling, self.lessons_taught + 1
@@ -104,7 +93,7 @@ class Learner:
     ) -> None:
         """Refuse a lesson whose attributes do not fit the generator, or miss a new class."""
         generator, given = self.generator, attributes is not None or bool(without_images)
-        if not isinstance(generator, AbpGenerator):
+        if not isinstance(generator, Describable):
             if given:
                 raise SettingsError("Attributes need a model created with --generator abp.")
         elif generator.uses_attributes or (given and not self.records):
@@ -128,13 +117,17 @@ class Learner:
         """The head, which is rebuilt from the generator when first needed after a change."""
         if not self.records:
             raise DataError("The model has no classes yet. Teach it some first.")
-        if self._decider is None:
+        if self.built is None:
             generator = self.generator
-            if self.recipe.head == "bayes" and isinstance(generator, FactorGenerator):
-                self._decider = from_likelihood(generator, generator.covariance())
+            if self.recipe.head == "bayes" and isinstance(generator, Separable):
+                self.built = from_likelihood(generator, generator.covariance())
             else:
-                self._decider = self._train(generator, self.counts, progress)
-        return self._decider
+                self.built = self._train(generator, self.counts, progress)
+        return self.built
+
+    def trained_head(self, progress: Progress = silent) -> Decider | None:
+        """The head, if it is one that is trained and therefore stored."""
+        return self.decider(progress) if self.records and self.recipe.head != "bayes" else None
 
     @property
     def calibration(self) -> Calibration:
@@ -192,11 +185,11 @@ class Learner:
         else:
             generator, record = copy.deepcopy(self.generator), self.records[old]
             generator.restore([new if x == old else x for x in generator.labels], generator.state())
-            if self._decider:
-                labels = [new if label == old else label for label in self._decider.labels]
-                decider = replace(self._decider, labels=labels)
+            if self.built:
+                labels = [new if label == old else label for label in self.built.labels]
+                decider = replace(self.built, labels=labels)
         self._set(generator, records | {new: record})
-        self._decider = decider
+        self.built = decider
 
     def merge(self, other: "Learner", labels: Collection[str], instead_of: Collection[str]) -> None:
         """Take on another's classes `labels`. Known ones are joined, or dropped if `instead_of`."""
@@ -217,59 +210,11 @@ class Learner:
 
     def configure(self, recipe: Recipe) -> None:
         """Use other settings from the next lesson on."""
-        if recipe != self.recipe and not recipe.generator.startswith(CUSTOM):
+        if recipe != self.recipe and not recipe.is_custom:
             generator = recipe.new_generator(self.device)
             generator.restore(self.generator.labels, self.generator.state())
             self.generator = generator
         self.recipe = recipe
-
-    def state(self, progress: Progress = silent) -> tuple[dict[str, Any], Arrays]:
-        """The learner as JSON and arrays (docs/model-file.md)."""
-        records = self.records.values()
-        metadata = asdict(self.recipe) | {
-            "scaling": self.scaling and asdict(self.scaling),
-            "classes": self.counts,
-            "generator_labels": self.generator.labels,
-            "lessons_taught": self.lessons_taught,
-        }
-        arrays = {f"generator.{key}": value for key, value in self.generator.state().items()}
-        arrays["lengths"] = np.array([record.length for record in records])
-        arrays["evidence"] = np.array([record.evidence.to_row() for record in records])
-        if records and self.recipe.head != "bayes":
-            decider = self.decider(progress)
-            assert isinstance(decider.head, ReplayHead)
-            metadata["head_labels"] = decider.labels
-            arrays |= {f"head.{key}": value for key, value in decider.head.arrays.items()}
-            arrays["anchors"] = decider.anchors.means
-        return metadata, arrays
-
-    @classmethod
-    def restore(
-        cls, metadata: dict[str, Any], arrays: Arrays, custom: Generator | None, device: str
-    ) -> Self:
-        """The inverse of `state`."""
-
-        def part(prefix: str) -> Arrays:
-            return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-
-        recipe = Recipe(*(metadata[key] for key in ("generator", "head", "settings", "seed")))
-        if recipe.generator.startswith(CUSTOM) and custom is None:
-            raise SettingsError(
-                f"The model uses the generator {recipe.generator}, which is not part of igre. "
-                "Open it in Python, with Classifier.load(path, generator=...)."
-            )
-        learner = cls(recipe, custom, device)
-        learner.scaling = metadata["scaling"] and Scaling(**metadata["scaling"])
-        learner.lessons_taught = metadata["lessons_taught"]
-        learner.generator.restore(metadata["generator_labels"], part("generator."))
-        counts = metadata["classes"]
-        evidence = map(Evidence.from_row, arrays["evidence"])
-        records = map(Record, counts.values(), arrays["lengths"].tolist(), evidence)
-        learner.records = dict(zip(counts, records, strict=True))
-        if labels := metadata.get("head_labels"):
-            anchors = Anchors(arrays["anchors"], [counts[label] for label in labels])
-            learner._decider = Decider(labels, ReplayHead(part("head.")), anchors)
-        return learner
 
     def _scaled_chunks(self, embeddings: Array) -> Iterator[Array]:
         assert self.scaling is not None
@@ -284,19 +229,19 @@ class Learner:
         rng = np.random.default_rng(self.recipe.seed)
         return from_replay(self.recipe.head, generator, counts, settings, rng, progress)
 
-    def _exact(self, action: str) -> FactorGenerator:
+    def _exact(self, action: str) -> Separable:
         """A copy of the generator, if it keeps its classes apart."""
-        if not isinstance(self.generator, FactorGenerator):
+        if not isinstance(self.generator, Separable):
             raise SettingsError(
                 f"A model with the {self.recipe.generator} generator cannot {action} exactly, "
-                "since all its classes share one network. Nothing was changed. "
+                "since it does not keep its classes apart. Nothing was changed. "
                 "`igre undo` takes back recent lessons, and the factor generator can do this."
             )
         return copy.deepcopy(self.generator)
 
     def _set(self, generator: Generator, records: dict[str, Record]) -> None:
         self.generator, self.records = generator, dict(sorted(records.items()))
-        self._decider = self._calibration = None
+        self.built = self._calibration = None
 
 
 def _joined(first: dict[str, Record], second: dict[str, Record]) -> dict[str, Record]:

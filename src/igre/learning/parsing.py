@@ -1,9 +1,11 @@
 """Turning KEY=VALUE settings into the frozen dataclasses that each part owns."""
 
 import difflib
+import json
 import math
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from igre.errors import SettingsError
@@ -29,6 +31,16 @@ def check_keys(values: Mapping[str, Any], names: set[str]) -> None:
             raise SettingsError(f"This generator and head have no setting {key!r}. {hint}")
 
 
+def typed(value: Any) -> Any:
+    """A setting as typed on the command line, as the number or switch that it spells."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(value) if isinstance(value, str) else value
+    with suppress(ValueError):
+        return json.loads(value)
+    return value
+
+
 def _parse(key: str, value: Any, hint: Any) -> Any:
     options = typing.get_args(hint) or (hint,)
     text = str(value).strip().lower()
@@ -42,11 +54,8 @@ def _parse(key: str, value: Any, hint: Any) -> Any:
         expected = "true or false"
     elif type(None) in options and text in ("auto", "none"):
         return None
+    elif type(number := typed(text)) in (int, options[0]) and 0 < number < math.inf:
+        return options[0](number)
     else:
-        try:
-            if 0 < (number := options[0](text)) < math.inf:
-                return number
-        except ValueError:
-            pass
         expected = "a whole number above 0" if options[0] is int else "a number above 0"
     raise SettingsError(f"The setting {key} must be {expected}, not {value!r}.")

@@ -1,7 +1,7 @@
 """Which generator and head a model uses, and with what settings."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 from igre.errors import SettingsError
@@ -12,8 +12,29 @@ from igre.generators.protocol import Generator
 from igre.heads.replay import REPLAY_HEADS, WITHOUT_NOISE, ReplaySettings
 from igre.learning.parsing import build, check_keys
 
-CUSTOM = "custom:"
-_GENERATOR_SETTINGS = {"factor": FactorSettings, "abp": AbpSettings}
+_CUSTOM = "custom:"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What igre knows of a generator before there is one. The defaults suit a user's own."""
+
+    settings: tuple[type, ...] = ()
+    make: Callable[[Any, str], Generator] | None = None
+    """Called with the settings and the device."""
+    heads: tuple[str, ...] = REPLAY_HEADS
+    """The default comes first."""
+    presets: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    fixed: tuple[str, ...] = ()
+    """The settings that cannot change once a model has been taught."""
+
+
+GENERATORS = {
+    "factor": Kind(
+        (FactorSettings,), lambda settings, _: FactorGenerator(settings), ("bayes", *REPLAY_HEADS)
+    ),
+    "abp": Kind((AbpSettings,), AbpGenerator, presets=PRESETS, fixed=STRUCTURE),
+}
 
 
 @dataclass(frozen=True)
@@ -47,12 +68,12 @@ class Recipe:
     ) -> Self:
         """Check a user's choices, and fill in the defaults."""
         name = _name(generator)
-        if name not in _GENERATOR_SETTINGS and not isinstance(generator, Generator):
+        if name not in GENERATORS and not isinstance(generator, Generator):
             raise SettingsError(
                 f"Unknown generator {generator!r}. Use factor, abp or an igre.Generator."
             )
-        head = head or _usual_head(name)
-        if head not in REPLAY_HEADS and (head, name) != ("bayes", "factor"):
+        head = head or _kind(name).heads[0]
+        if head not in _kind(name).heads:
             raise SettingsError(
                 f"The generator {name} has no head {head!r}. Use {', '.join(REPLAY_HEADS)} or, "
                 "with the factor generator, bayes."
@@ -75,7 +96,7 @@ class Recipe:
                     f"Leave --{part} out, or start a new model."
                 )
         recipe = replace(self._with(settings), seed=self.seed if seed is None else seed)
-        for key in STRUCTURE:
+        for key in _kind(name).fixed:
             if recipe.settings.get(key) != self.settings.get(key):
                 raise SettingsError(
                     f"The model was created with {key}={self.settings[key]}, which cannot change. "
@@ -83,44 +104,53 @@ class Recipe:
                 )
         return recipe
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether the generator is a user's own, which igre cannot make."""
+        return self.generator not in GENERATORS
+
     def new_generator(self, device: str) -> Generator:
-        """An untaught `factor` or `abp` generator."""
-        if self.generator == "factor":
-            return FactorGenerator(build(FactorSettings, self.settings))
-        return AbpGenerator(build(AbpSettings, self.settings), device)
+        """An untaught generator of igre's own."""
+        kind = _kind(self.generator)
+        if kind.make is None:
+            raise SettingsError(
+                f"The model uses the generator {self.generator}, which is not part of igre. "
+                "Open it in Python, with Classifier.load(path, generator=...)."
+            )
+        return kind.make(build(kind.settings[0], self.settings), device)
 
     def _with(self, settings: Mapping[str, Any]) -> Self:
-        given = dict(settings)
+        given, presets = dict(settings), _kind(self.generator).presets
         if (preset := given.pop("preset", None)) is not None:
-            if self.generator != "abp" or preset not in PRESETS:
+            if preset not in presets:
                 raise SettingsError(
                     f"Presets are for the abp generator, and are: {', '.join(PRESETS)}."
                 )
-            given = PRESETS[preset] | given
+            given = presets[preset] | given
         check_keys(given, setting_names(self.generator, self.head))
-        if self.generator == "abp" and not self.settings and not build(AbpSettings, given).noise:
-            given = WITHOUT_NOISE | given
         complete: dict[str, Any] = {}
-        for kind in _kinds(self.generator, self.head):
-            complete |= asdict(build(kind, self.settings | given))
+        for owner in _owners(self.generator, self.head):
+            cautious = WITHOUT_NOISE if complete.get("noise") is False else {}
+            complete |= asdict(build(owner, cautious | self.settings | given))
         return type(self)(self.generator, self.head, complete, self.seed)
 
 
 def setting_names(generator: str, head: str | None) -> set[str]:
     """The settings that a generator and a head have."""
-    kinds = _kinds(generator, head or _usual_head(generator))
-    names = {field.name for kind in kinds for field in fields(kind)}
-    return names | {"preset"} if generator == "abp" else names
+    kind = _kind(generator)
+    names = {
+        one.name for owner in _owners(generator, head or kind.heads[0]) for one in fields(owner)
+    }
+    return names | {"preset"} if kind.presets else names
 
 
-def _kinds(generator: str, head: str) -> list[Any]:
-    own = [kind for name, kind in _GENERATOR_SETTINGS.items() if name == generator]
-    return [*own, *[ReplaySettings] * (head != "bayes"), LessonSettings]
+def _kind(generator: str) -> Kind:
+    return GENERATORS.get(generator, Kind())
 
 
-def _usual_head(generator: str) -> str:
-    return "bayes" if generator == "factor" else "linear"
+def _owners(generator: str, head: str) -> list[Any]:
+    return [*_kind(generator).settings, *[ReplaySettings] * (head in REPLAY_HEADS), LessonSettings]
 
 
 def _name(generator: str | Generator) -> str:
-    return generator if isinstance(generator, str) else CUSTOM + type(generator).__qualname__
+    return generator if isinstance(generator, str) else _CUSTOM + type(generator).__qualname__

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from igre.errors import DataError
-from igre.lessons import RELIABLE_COUNT
+from igre.generators.protocol import Separable
+from igre.results import RELIABLE_COUNT
 from igre.server import schemas
 from igre.server.limits import Limits
 from igre.server.live import LiveModel
@@ -70,11 +71,11 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
         snapshot = live.current()
         return schemas.State(
             model=_file_name(live),
-            version=snapshot.model.version(live.path),
+            version=snapshot.model.checksums.get(live.path.resolve()),
             classes=snapshot.model.classes,
             undo_steps=snapshot.undo_steps,
             read_only=live.read_only,
-            can_forget=snapshot.model.learner.recipe.generator == "factor",
+            can_forget=isinstance(snapshot.model.learner.generator, Separable),
             reliable_count=RELIABLE_COUNT,
             limits=schemas.RequestLimits(bytes=limits.request_bytes, images=limits.images),
             problem=snapshot.problem,

@@ -1,20 +1,22 @@
 """A model file that is being served, and that other processes may change meanwhile."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from igre import lesson
 from igre.classifier import Classifier
 from igre.data.dataset import Images
 from igre.data.names import class_name
-from igre.errors import IgreError, ModelFileError, UndoError
-from igre.lessons import LessonReport, Teaching
+from igre.errors import IgreError, ModelFileError, UndoError, UnreadableError
+from igre.results import LessonReport
 from igre.server.refusals import Conflict, UnreadableImages
 from igre.server.uploads import Upload
-from igre.storage import modelfile
+from igre.storage import history
 from igre.types import Progress, silent
 
 
@@ -55,28 +57,27 @@ class LiveModel:
         if snapshot.problem:
             raise ModelFileError(snapshot.problem)
         images = Images([one.content for one in uploads], [class_name(x) for x in labels])
-        snapshot.model.plan([images], Teaching())
+        model = copy.copy(snapshot.model)
+        model.progress = self._report
         try:
-            embedded = snapshot.model.backbone.embedder(silent).embed(images, self._report)
-            if errors := {one.input: one.error for one in embedded.unreadable}:
-                names = [one.name for one in uploads]
-                raise UnreadableImages(
-                    names, [errors.get(images.name(index)) for index in range(len(names))]
-                )
-            material = snapshot.model.prepare([embedded])
-            with self._switching(), self._edited(create=True) as model:
-                report = model.teach(material, Teaching())
+            given = lesson.Lesson([images], skip_unreadable=False)
+            taught, report = lesson.teach(model, given, self._edited(create=True))
+        except UnreadableError as error:
+            names, errors = [one.name for one in uploads], dict(error.reasons)
+            raise UnreadableImages(
+                names, [errors.get(images.name(n)) for n in range(len(names))]
+            ) from error
         finally:
             self.activity = None
-        return report, model.version(self.path)
+        return report, taught.checksums.get(self.path.resolve())
 
     def edit(self, change: Callable[[Classifier], None]) -> str | None:
         """Apply a change to the file, and return the version that is on disk."""
         if not self.path.exists():
             raise Conflict("The model has no classes yet. Teach it some first.")
-        with self._switching(), self._edited(create=False) as model:
+        with self._edited(create=False) as model:
             change(model)
-        return model.version(self.path)
+        return model.checksums.get(self.path.resolve())
 
     def undo(self, version: str | None) -> str:
         """Take back the last change, which must be the one that made `version` if that is given."""
@@ -84,7 +85,7 @@ class LiveModel:
             raise Conflict("There is nothing to undo.")
         try:
             with self._switching():
-                return modelfile.undo(self.path, version)[1].checksum
+                return history.undo(self.path, version)[1].checksum
         except UndoError as error:
             raise Conflict(str(error)) from error
 
@@ -97,8 +98,11 @@ class LiveModel:
         except FileNotFoundError as error:
             raise Conflict("There is no model to download before the first lesson.") from error
 
-    def _edited(self, create: bool) -> AbstractContextManager[Classifier]:
-        return Classifier.editing(self.path, create, progress=self._report, **self._options)
+    @contextmanager
+    def _edited(self, create: bool) -> Iterator[Classifier]:
+        editing = Classifier.editing(self.path, create, progress=self._report, **self._options)
+        with self._switching(), editing as model:
+            yield model
 
     @contextmanager
     def _switching(self) -> Iterator[None]:
@@ -137,7 +141,7 @@ class LiveModel:
             model, undo_steps = Classifier(**self._options), 0
         else:
             model = Classifier.load(self.path, **self._options)
-            undo_steps = modelfile.undo_steps(self.path)
+            undo_steps = history.undo_steps(self.path)
         recorded = model.backbone.recorded
         if previous and recorded and recorded == previous.backbone.recorded:
             model.backbone = previous.backbone  # already open

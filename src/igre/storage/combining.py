@@ -7,10 +7,10 @@ Each function changes the learner that it is given, and returns the log to go wi
 from igre.data.names import check_distinct
 from igre.errors import DataError
 from igre.learning.learner import Learner
-from igre.lessons import Lesson, digests_by_class, renamed, without
+from igre.storage.log import Entry, digests_by_class, renamed, without
 
 
-def rename(learner: Learner, log: list[Lesson], old: str, new: str) -> list[Lesson]:
+def rename(learner: Learner, log: list[Entry], old: str, new: str) -> list[Entry]:
     """Rename a class, and join it to `new` if that exists."""
     taught = digests_by_class(log)
     of_old, of_new = taught.get(old, set()), taught.get(new, set())
@@ -25,8 +25,8 @@ def rename(learner: Learner, log: list[Lesson], old: str, new: str) -> list[Less
 
 
 def merge(
-    learner: Learner, log: list[Lesson], other: Learner, other_log: list[Lesson]
-) -> list[Lesson]:
+    learner: Learner, log: list[Entry], other: Learner, other_log: list[Entry]
+) -> list[Entry]:
     """Take on the classes of another learner, and join those that both have."""
     check_distinct(other.counts, learner.counts)
     ours, theirs = digests_by_class(log), digests_by_class(other_log)

@@ -15,9 +15,10 @@ from igre.generators.abp_settings import PRESETS
 from igre.generators.protocol import Generator
 from igre.heads.replay import WITHOUT_NOISE
 from igre.learning.learner import Learner
-from igre.learning.parsing import build
+from igre.learning.parsing import build, typed
 from igre.learning.recipe import Recipe, setting_names
 from igre.learning.rows import LocalRows
+from igre.storage import format
 from igre.types import Array, Arrays
 
 IGRE_METHODS = ("factor", "abp", "abp-thesis")
@@ -68,7 +69,7 @@ class IgreMethod:
 
     def state_bytes(self) -> int:
         """The arrays and the metadata that a model file would hold."""
-        metadata, arrays = self.learner.state()
+        metadata, arrays = format.learner_fields(self.learner)
         return len(json.dumps(metadata)) + sum(array.nbytes for array in arrays.values())
 
 
@@ -128,7 +129,7 @@ class Entrant:
         else:
             seeded = {"seed": seed} if "seed" in inspect.signature(kind).parameters else {}
             try:
-                made = kind(**seeded | {key: _typed(value) for key, value in self.settings.items()})
+                made = kind(**seeded | {key: typed(value) for key, value in self.settings.items()})
             except TypeError as error:
                 raise SettingsError(
                     f"Cannot make {self.name}: {error}. Give values with --set."
@@ -201,11 +202,3 @@ def _checked(name: str, kind: Any) -> Any:
             "or all those of igre.Generator."
         )
     return kind
-
-
-def _typed(value: Any) -> Any:
-    """A setting as typed on the command line, as the number or switch that it spells."""
-    try:
-        return json.loads(value)
-    except (TypeError, ValueError):
-        return value

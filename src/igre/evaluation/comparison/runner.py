@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import igre
+from igre import lesson
 from igre.classifier import Classifier
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images, fingerprint
@@ -81,7 +82,7 @@ def benchmark(
     check(*([label for part in side for label in part.labels or []] for side in parts))
     given = [part for side in parts for part in side if isinstance(part, Embeddings)]
     embedder.backbone.recorded = embedder.backbone.origin(given)
-    taught, tested = map(embedder.embed, parts)
+    taught, tested = (lesson.embed(embedder, side) for side in parts)
     check(taught.labels or [], tested.labels or [])
     Scaling(taught.values.shape[1], False).check(tested.values.shape[1])
 
