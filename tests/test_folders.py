@@ -7,6 +7,7 @@ import pytest
 from helpers import photo, write_blobs, write_photos
 
 import igre
+from igre.data.names import check_distinct
 from igre.data.sources import Reading, read_labelled
 
 
@@ -35,17 +36,37 @@ def test_clutter_is_neither_class_nor_image(tmp_path):
     put(tmp_path, "__MACOSX/a/1.png", "a/.ipynb_checkpoints/1.png")
     (tmp_path / "a" / "notes.txt").write_text("text")
     (tmp_path / "empty").mkdir()
-    igre.Classifier().save(tmp_path / "model.igre")
     images = read(tmp_path)
     assert [path.name for path in images.sources] == ["1.png", "no extension", "picture.txt"]
     assert images.labels == ["a"] * 3 and not images.unreadable
-    text, empty, model = images.notes
-    assert "notes.txt" in text and "empty" in empty and "model.igre" in model
+    text, empty = images.notes
+    assert "notes.txt" in text and "empty" in empty
 
 
-def test_a_hidden_folder_of_images_is_not_skipped_in_silence(tmp_path):
-    images = read(put(tmp_path, "a/1.png", ".22 calibre/1.png"))
-    assert images.labels == ["a"] and ".22 calibre" in images.notes[0]
+def left_out(images):
+    return {images.shorten(one.input): one.error for one in images.unreadable}
+
+
+@pytest.mark.parametrize("name", ["old.igre", "a/old.json", ".old", "a/.kept/old.igre"])
+def test_a_model_in_the_folder_is_reported(tmp_path, name):
+    put(tmp_path, "a/1.png", name)
+    igre.Classifier().save(tmp_path / name, overwrite=True)
+    images = read(tmp_path)
+    assert name in left_out(images) or tmp_path / name in images.sources
+    assert images.labels in (["a"], ["a", "a"])
+
+
+def test_hidden_photos_are_reported_and_litter_is_not(run, tiny, tmp_path):
+    data = put(tmp_path / "data", "a/1.png", "System Volume Information/x.png", ".Trashes/1.png")
+    (data / ".gitignore").write_text("*")
+    run("learn", tmp_path / "model.igre", data, "--backbone", tiny)
+    hidden = ["a/.5mm.jpg", "a/.bare", ".22 calibre/deep/1.png"]
+    assert set(left_out(read(put(data, *hidden)))) == set(hidden)
+    assert ".5mm.jpg" in run("learn", tmp_path / "model.igre", data, status=3).err
+
+
+def test_a_hidden_folder_can_be_given_by_name(tmp_path):
+    put(tmp_path, ".22 calibre/1.png")
     (named,) = read_labelled(tmp_path / ".22 calibre", None, Reading(label=".22 calibre"))
     assert named.labels == [".22 calibre"]
 
@@ -124,13 +145,22 @@ def test_names_are_text(run, tiny, tmp_path):
     assert classes == dict.fromkeys(names, 1) | {"crème brûlée": 2}
 
 
-@pytest.mark.parametrize("name", ["Lemon", "lemon ", " LEMON"])
+@pytest.mark.parametrize("name", ["Lemon", "lemon ", " LEMON", "lem\u200bon"])
 def test_a_near_duplicate_name_is_an_error_that_names_both(run, tmp_path, name):
     run("learn", tmp_path / "model.igre", write_blobs(tmp_path / "1.npz", {"lemon": 3}))
     failure = run(
         "learn", tmp_path / "model.igre", write_blobs(tmp_path / "2.npz", {name: 3}), status=1
     )
     assert repr(name) in failure.err and "'lemon'" in failure.err
+
+
+def test_a_doubled_space_makes_no_new_name_but_an_old_pair_goes_on():
+    with pytest.raises(igre.DataError, match="case or spaces"):
+        check_distinct(["Pink  Lady"], ["Pink Lady"])
+    pair = ["Pink Lady", "Pink  Lady"]
+    check_distinct([*pair, "Lime"], pair)
+    with pytest.raises(igre.DataError, match="case or spaces"):
+        check_distinct(["Pink   Lady"], pair)
 
 
 def test_the_same_images_do_not_count_twice(tiny, photos, tmp_path):

@@ -1,13 +1,16 @@
 """What the readers return: images still to be embedded, or embeddings."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any, Self
 
 import numpy as np
 
+from igre.data.archives import Zipped
 from igre.data.images import ImageSource
 from igre.errors import DataError
 from igre.types import Array
@@ -29,12 +32,41 @@ class Images:
     labels: list[str] | None = None
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    root: str | None = None
+    """The folder that the user gave, or that a list's paths start from."""
+    positions: list[int] | None = None
+    """In a subset, where each image stood in the whole."""
 
     def name(self, index: int) -> str:
         """The path of an image or, for one in memory, its position."""
         source = self.sources[index]
-        return (
-            str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else f"#{index}"
+        if isinstance(source, str | os.PathLike | Zipped):
+            return str(source)
+        return f"#{self.positions[index] if self.positions else index}"
+
+    def short_name(self, index: int) -> str:
+        """The name of an image, for a file that may be shared."""
+        return self.shorten(self.name(index))
+
+    def shorten(self, path: str) -> str:
+        """A path relative to the data or, for a file from elsewhere, its name alone."""
+        whole = PurePath(path)
+        if self.root is not None and whole.is_relative_to(self.root):
+            inside = whole.relative_to(self.root)
+            if not inside.anchor and ".." not in inside.parts:
+                return inside.as_posix()
+        return whole.name
+
+    def subset(self, rows: Iterable[int]) -> Self:
+        """Some of the images, under the names that they have here. Notes are carried over."""
+        chosen, positions = list(rows), self.positions or range(len(self.sources))
+        return replace(
+            self,
+            sources=[self.sources[row] for row in chosen],
+            labels=None if self.labels is None else [self.labels[row] for row in chosen],
+            unreadable=list(self.unreadable),
+            notes=list(self.notes),
+            positions=[positions[row] for row in chosen],
         )
 
 
@@ -50,6 +82,15 @@ class Embeddings:
     """A hash of each image's pixels. It lives for one lesson and is never stored."""
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    names: list[str] | None = None
+    """As `inputs`, but relative to the data, for a file that may be shared."""
+
+    def short_names(self) -> list[str]:
+        """A name for each row that says nothing of the machine that it was read on."""
+        if self.names is not None:
+            return self.names
+        inputs = self.inputs or [""] * len(self.values)
+        return [PurePath(path).name or f"#{row}" for row, path in enumerate(inputs)]
 
 
 def check_embeddings(values: Any, origin: str) -> Array:
@@ -84,6 +125,7 @@ def joined(parts: list[Embeddings], backbone: dict[str, Any] | None) -> Embeddin
             f"The embeddings differ in width, {sorted(widths)}. Use one backbone for all."
         )
     values = full[0].values if len(full) == 1 else np.concatenate([part.values for part in full])
+    named = any(part.names or part.inputs for part in full)
     prints = None
     if any(part.fingerprints for part in full):
         prints = [
@@ -97,6 +139,7 @@ def joined(parts: list[Embeddings], backbone: dict[str, Any] | None) -> Embeddin
         prints,
         unreadable,
         [note for part in parts for note in part.notes],
+        [name for part in full for name in part.short_names()] if named else None,
     )
 
 

@@ -1,9 +1,11 @@
-"""Embeddings files: `.npz` with `embeddings`, and optionally `labels` and `backbone`."""
+"""Embeddings files: `.npz` with `embeddings`, and optionally `labels`, `names` and `backbone`."""
 
 import json
 import math
+import re
 import zipfile
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from igre.types import Arrays
 MAX_BYTES = 16 * 2**30
 # Real embeddings shrink a few times when zipped. A large array that shrinks far more is a bomb.
 _SMALL_BYTES, _MAX_COMPRESSION = 2**28, 100
+_ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\]")
 _KEYS = ("embeddings", "labels", "backbone", "backbone_spec")
 
 
@@ -24,8 +27,10 @@ def read_embeddings(path: Path) -> Embeddings:
     """Read an embeddings file without running any code from it."""
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            arrays = {key: _read_array(archive, key) for key in _KEYS if f"{key}.npy" in names}
+            held = archive.namelist()
+            arrays = {key: _read_array(archive, key) for key in _KEYS if f"{key}.npy" in held}
+            with suppress(KeyError, ValueError):  # a user's own array of that name may be anything
+                arrays["names"] = _read_array(archive, "names")
         backbone = _backbone(arrays)
     except Exception as error:  # zipfile, zlib and NumPy each have their own kinds
         raise DataError(
@@ -36,7 +41,10 @@ def read_embeddings(path: Path) -> Embeddings:
         raise DataError(f"{path} has no array named 'embeddings'. Save the matrix under that name.")
     values = check_embeddings(arrays["embeddings"], str(path))
     labels = _labels(path, arrays["labels"], len(values)) if "labels" in arrays else None
-    return Embeddings(values, labels, backbone, [f"{path}#{row}" for row in range(len(values))])
+    names = _names(arrays.get("names"), len(values))
+    inputs = [name or f"{path}#{row}" for row, name in enumerate(names)]
+    names = [name or f"{path.name}#{row}" for row, name in enumerate(names)]
+    return Embeddings(values, labels, backbone, inputs, names=names)
 
 
 def write_embeddings(path: Path, data: Embeddings) -> None:
@@ -44,6 +52,8 @@ def write_embeddings(path: Path, data: Embeddings) -> None:
     arrays: dict[str, Any] = {"embeddings": data.values}
     if data.labels is not None:
         arrays["labels"] = data.labels
+    if data.names or data.inputs:
+        arrays["names"] = ["" if re.fullmatch(r"#\d+", x) else x for x in data.short_names()]
     if data.backbone is not None:
         arrays |= {"backbone": data.backbone["name"], "backbone_spec": json.dumps(data.backbone)}
     with replacing(path) as temporary, temporary.open("wb") as file:
@@ -73,6 +83,15 @@ def _backbone(arrays: Arrays) -> dict[str, Any] | None:
         return dict(json.loads(arrays["backbone_spec"].item()))
     name = arrays["backbone"].astype(str).item() if "backbone" in arrays else ""
     return {"name": name} if name else None
+
+
+def _names(names: Any, count: int) -> list[str]:
+    """Each row's name, or "". Another program's absolute paths are cut to the files' names."""
+    if names is None or names.shape != (count,) or names.dtype.kind not in "SU":
+        return [""] * count
+    if names.dtype.kind == "S":
+        names = np.char.decode(names, "utf-8", "replace")
+    return [PureWindowsPath(x).name if _ABSOLUTE.match(x) else x for x in names.tolist()]
 
 
 def _labels(path: Path, labels: Any, count: int) -> list[str]:

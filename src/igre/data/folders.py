@@ -1,137 +1,94 @@
-"""Finding images and classes in folders."""
+"""Finding images and classes in a folder, on the disk or in a zip."""
 
-import shlex
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from igre.data.archives import Place, Zipped
 from igre.data.dataset import Images, Unreadable
-from igre.data.images import is_image
-from igre.data.names import class_name, some
+from igre.data.filenames import is_litter
+from igre.data.images import is_image_or_model
+from igre.data.layout import Choice, Layout, LayoutError, check_not_empty, lay_out, with_classes
 from igre.errors import DataError
-
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "icon\r"}
-_CLUTTER |= {".ipynb_checkpoints", ".thumbnails", ".@__thumb"}
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-# Any other file might be a picture that its owner is about to delete, so it is tried and, if it
-# cannot be read, reported.
-_SIDECARS = {".txt", ".md", ".json", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".xmp", ".aae"}
-_SIDECARS |= {".ini", ".log", ".py", ".ipynb", ".igre", ".npz", "license", "readme"}
+from igre.system.shell import quoted
 
 
-def read_flat(folder: Path) -> Images:
+@dataclass(frozen=True)
+class Folder:
+    """A folder, and what the folder rules make of its files."""
+
+    place: Place
+    layout: Layout
+
+    @classmethod
+    def read(cls, place: Place, depth: int = -1) -> "Folder":
+        """Look through a folder, and with `depth`, only that many levels below it."""
+        failures: list[Unreadable] = []
+        layout = lay_out(
+            place.listing() if isinstance(place, Zipped) else _walk(place, failures, depth),
+            labelled=False,
+            is_data=lambda path: is_image_or_model(place / path),
+            show=lambda path: str(place / path),
+        )
+        return cls(place, replace(layout, unreadable=failures + layout.unreadable))
+
+    def images(self) -> Images:
+        """Every image, without labels."""
+        check_not_empty(self.layout, self._show)
+        return self._images(self.layout)
+
+    def classes(self, classes: str | None, command: str, split: str = "train") -> Images:
+        """The images with their folders' names as labels.
+
+        `classes` is "top" or "leaf", and settles nested folders. `command` is what the user ran,
+        with `{}` for the data, so that a refusal can show the one that they meant, with `split`.
+        """
+        wrapped = isinstance(self.place, Zipped) and not self.place.member
+        try:
+            return self._images(with_classes(self.layout, classes, wrapped, self._show, split))
+        except LayoutError as error:
+            raise self.refusal(str(error), error.choices, command) from None
+
+    def refusal(self, cause: str, choices: Sequence[Choice], command: str) -> DataError:
+        """An error that ends in the commands that the user may have meant."""
+        lines = [cause + " You may mean:" * bool(choices)]
+        for choice in choices:
+            words = quoted(self.place / choice.path, *choice.options)
+            lines.append("  " + command.replace("{}", words))
+            lines += [f"    gives {choice.outcome}"] * bool(choice.outcome)
+        return DataError("\n".join(lines))
+
+    def _show(self, path: str) -> str:
+        return str(self.place / path)
+
+    def _images(self, layout: Layout) -> Images:
+        sources = [self.place / path for path in layout.images]
+        return Images(
+            list(sources), layout.labels, [*layout.unreadable], [*layout.notes], str(self.place)
+        )
+
+
+def read_flat(folder: Place) -> Images:
     """Every image below a folder, without labels."""
-    found = Images()
-    found.sources = list(_walk(folder, found))
-    if not found.sources:
-        causes = some((f"{one.input} ({one.error})" for one in found.unreadable), 3)
-        raise DataError(f"{folder} holds no images. Check {causes or 'the path'}.")
-    return found
+    return Folder.read(folder).images()
 
 
-def read_classes(folder: Path, classes: str | None, command: str, split: str = "train") -> Images:
-    """The images in a folder of class folders.
-
-    `classes` is "top" or "leaf", and settles nested folders. `command` is what the user ran,
-    with `{}` for the data, so that a message can show the command that they meant, with `split`.
-    """
-    found = read_flat(folder)
-    paths = [Path(str(source)) for source in found.sources]
-    places = {path: path.relative_to(folder).parts[:-1] for path in paths}
-    folders = {parts for parts in places.values() if parts}
-    _check_layout(folder, folders, classes, command, split)
-    names = {parts: class_name(parts[-1 if classes == "leaf" else 0]) for parts in folders}
-    if classes == "leaf":
-        _check_leaves(folder, names)
-    found.sources = [path for path in paths if places[path]]
-    found.labels = [names[places[path]] for path in paths if places[path]]
-    found.unreadable += [
-        Unreadable(str(path), "outside the class folders, so it has no class")
-        for path in paths
-        if not places[path]
-    ]
-    return found
-
-
-def _check_layout(
-    folder: Path, folders: set[tuple[str, ...]], classes: str | None, command: str, wanted: str
-) -> None:
-    def meant(path: Path, options: str = "") -> str:
-        return "\n  " + command.replace("{}", shlex.quote(str(path)) + options)
-
-    if not folders:
-        raise DataError(
-            f"{folder} holds loose images, not class folders. If they are all one class, run:"
-            + meant(folder, " --label NAME")
-            + "\nIf it is one of several class folders, give the folder that holds them."
-        )
-    top = sorted({parts[0] for parts in folders})
-    splits = [name for name in top if name.casefold() in _SPLITS]
-    # One folder of images named "train" is a class, as in CIFAR-100.
-    if len(splits) > 1 or any(parts[0] in splits and len(parts) > 1 for parts in folders):
-        choice = next((name for name in splits if name.casefold().startswith(wanted)), splits[0])
-        raise DataError(
-            f"{folder} holds splits of a data set ({some(splits)}), not classes. You may mean:"
-            + meant(folder / choice, f" --classes {classes}" if classes else "")
-        )
-    if classes is None and any(len(parts) > 1 for parts in folders):
-        leaves = sorted({parts[-1] for parts in folders})
-        raise DataError(
-            f"{folder} has folders inside folders, which can be read in two ways. Choose one:"
-            + meant(folder, " --classes top")
-            + f"\n    gives {len(top)} classes: {some(top, 5)}"
-            + meant(folder, " --classes leaf")
-            + f"\n    gives {len(leaves)} classes: {some(leaves, 5)}"
-        )
-
-
-def _check_leaves(folder: Path, names: dict[tuple[str, ...], str]) -> None:
-    first: dict[str, tuple[str, ...]] = {}
-    for parts, name in sorted(names.items()):
-        if name.casefold() in _SPLITS and {"train", "test"} <= set(
-            map(str.casefold, names.values())
-        ):
-            raise DataError(
-                f"{folder.joinpath(*parts)} is a split of a data set, not a class. "
-                "Give each class's training folder in turn, with --label NAME."
-            )
-        if first.setdefault(name, parts) != parts:
-            raise DataError(
-                f"{folder.joinpath(*first[name])} and {folder.joinpath(*parts)} would both be the "
-                f"class {name!r}. Rename one or, to join them, give their parent folders as DATA."
-            )
-
-
-def _walk(folder: Path, found: Images, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The image files below a folder, in name order. What is passed over is noted in `found`."""
-    real = folder.resolve()
-    if any(place.is_relative_to(real) for place in above):  # a link that leads back up
-        return
+def _walk(
+    folder: Path, failures: list[Unreadable], depth: int, above: frozenset[Path] = frozenset()
+) -> Iterator[str]:
+    """The relative paths below a folder, in name order. A folder's own ends in "/"."""
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:
-        found.unreadable.append(Unreadable(str(folder), error.strerror or str(error)))
+        failures.append(Unreadable(str(folder), error.strerror or str(error)))
         return
-    empty = True
+    above |= {folder.resolve()}
     for path in entries:
-        if path.name.casefold() in _CLUTTER:
-            continue
-        if path.suffix == ".icloud":  # hidden, but deleting it deletes the photo from iCloud too
-            found.unreadable.append(Unreadable(str(path), "not yet downloaded from iCloud"))
-            continue
-        if path.name.startswith("."):
-            # ".22 calibre" may be meant as a class, and its owner is about to delete it.
-            if any(map(is_image, path.glob("*"))):
-                found.notes.append(f"Skipped the images in the hidden folder {path}.")
-            continue
-        if path.suffix == ".history" and path.with_suffix("").is_file():  # a model's own
-            continue
-        if path.is_dir():
-            empty = False
-            yield from _walk(path, found, above | {real})
-        elif (path.suffix or path.name).casefold() in _SIDECARS and not is_image(path):
-            found.notes.append(f"Passed over {path}, which is not an image.")
-        else:
-            empty = False
-            yield path
-    if empty:
-        found.notes.append(f"Skipped the empty folder {folder}.")
+        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if access is denied
+            yield path.name
+        elif depth and not is_litter(path.name):
+            real = path.resolve()
+            if not any(place.is_relative_to(real) for place in above):  # a link back up
+                yield f"{path.name}/"
+                yield from (f"{path.name}/{x}" for x in _walk(path, failures, depth - 1, above))

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
@@ -10,12 +11,24 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageFile, UnidentifiedImageError
 
+from igre.data.archives import Zipped
+from igre.data.arrays import as_samples
 from igre.data.colours import to_srgb
 from igre.data.truncation import is_cut_short
 from igre.errors import ImageError
 from igre.types import Array
 
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Array
+
+class Deferred(ABC):
+    """An image that is fetched only when it is read."""
+
+    @abstractmethod
+    def fetch(self) -> "ImageSource":
+        """The image itself."""
+
+
+File: TypeAlias = str | os.PathLike[str] | bytes | Zipped
+ImageSource: TypeAlias = File | Image.Image | Array | Deferred
 
 MAX_PIXELS = 256_000_000
 # Pillow's other formats stay closed: some of them, such as EPS, start outside programs.
@@ -51,8 +64,10 @@ def read_image(source: ImageSource, at_least: int | None = None) -> Image.Image:
     With `at_least`, a JPEG file is decoded at a reduced size with no side shorter than that.
     """
     try:
+        if isinstance(source, Deferred):
+            return read_image(source.fetch(), at_least)
         if isinstance(source, np.ndarray):
-            return _as_shown(_from_array(source))
+            return _as_shown(_from_array(as_samples(source)))
         if isinstance(source, Image.Image):
             return _as_shown(_reopened(source) if _is_deep_colour(source) else source)
         with _open(source) as file:
@@ -74,7 +89,7 @@ def read_image(source: ImageSource, at_least: int | None = None) -> Image.Image:
         raise ImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def is_image(path: Path) -> bool:
+def is_image(path: File) -> bool:
     """Whether the file starts as an image does, whatever its name."""
     try:
         with _open(path) as file, Image.open(file, formats=FORMATS):
@@ -85,7 +100,33 @@ def is_image(path: Path) -> bool:
         return False
 
 
-def _open(source: str | os.PathLike[str] | bytes) -> IO[bytes]:
+def is_image_or_model(path: File) -> bool:
+    """Whether a file holds something that its owner would miss, whatever its name."""
+    try:
+        with _open(path) as file:
+            start = file.read(64)
+    except (OSError, ImageError):
+        return False
+    return start[8:].startswith(b'{"__metadata__":{"igre"') or is_image(path)
+
+
+def file_content(source: ImageSource) -> bytes | None:
+    """The bytes of a file, upload or zip member. None for a picture in memory or unreadable."""
+    if not isinstance(source, str | os.PathLike | bytes | Zipped):
+        return None
+    try:
+        with _open(source) as file:
+            if file.seek(0, io.SEEK_END) > 2**26 and not is_image(source):  # such as a video
+                return None
+            file.seek(0)
+            return file.read()
+    except (OSError, ValueError):
+        return None
+
+
+def _open(source: File) -> IO[bytes]:
+    if isinstance(source, Zipped):
+        return io.BytesIO(source.read_bytes())
     if isinstance(source, bytes):
         return io.BytesIO(source)
     if not isinstance(source, str | os.PathLike):

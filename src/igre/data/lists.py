@@ -1,102 +1,147 @@
-"""CSV lists of image paths and labels."""
+"""Lists of images and their labels, in CSV or JSON Lines."""
 
 import re
-import unicodedata
-from pathlib import Path
+from collections.abc import Sequence
 
-from igre.data.dataset import Images
+from igre.data.archives import Place
+from igre.data.dataset import Images, Unreadable
+from igre.data.filenames import is_media
+from igre.data.locating import Finder
 from igre.data.names import class_name, some
 from igre.data.tables import Row, read_table
 from igre.errors import DataError
 
+# The second set of each pair counts only where a table has no heading of the first.
 _PATH_HEADS = {"path", "filepath", "imagepath", "file", "filename", "imagefile", "image", "photo"}
 _PATH_HEADS |= {"input"}
+_ID_HEADS = {"imageid", "imagename", "img", "imgid", "imgname", "imgpath", "fname", "photoid"}
 _LABEL_HEADS = {"label", "class", "classname", "category"}
+_KIND_HEADS = {"labels", "labelname", "target", "species", "breed", "diagnosis", "dx"}
+_ROBOFLOW_TABLE = "_classes.csv"
 
 
-def read_list(path: Path, encoding: str = "utf-8", labelled: bool = True) -> Images:
-    """The images that a CSV file lists, with paths taken relative to that file.
+def read_list(
+    path: Place, encoding: str = "utf-8", labelled: bool = True, images: Place | None = None
+) -> Images:
+    """The images that a table lists, which lie in `images` or else relative to the table.
 
     Unless `labelled`, labels may be missing, and the result has only those that are there.
     """
-    rows = read_table(path, encoding, one_column=not labelled)
-    header, body, path_column, label_column = _find_columns(path, rows, labelled)
-    width = len(header) or max(path_column, label_column) + 1
-    found = Images()
+    finder = Finder(images or path.parent, search=images is not None)
+    found = Images(root=str(finder.folder))
     found.labels = []
+    for cell, labels in read_entries(path, encoding, labelled, finder):
+        source = finder.locate(cell)
+        if labelled and len(labels) != 1:
+            marked = f"several classes ({some(labels)})" if labels else "no class"
+            found.unreadable.append(Unreadable(str(source), f"{path.name} gives it {marked}"))
+        else:
+            found.sources.append(source)
+            found.labels += labels[:1]
+    return found
+
+
+def read_entries(
+    path: Place, encoding: str, labelled: bool, finder: Finder
+) -> list[tuple[str, list[str]]]:
+    """Each row's image as it is written, and its labels: one, unless the table is one-hot."""
+    rows = read_table(path, encoding, one_column=not labelled)
+    header, body, path_column, label_column = _find_columns(path, rows, labelled, finder)
+    width = len(header) or max(path_column, label_column) + 1
+    one_hot = label_column < 0 and _is_one_hot(path, header, body, path_column)
+    entries = []
     for row in body:
-        if row.cells == header:  # the header again, as in joined files
-            continue
         if len(row.cells) > width:
             raise DataError(
                 f"{path}, line {row.line}, has {len(row.cells)} cells where {width} are expected. "
                 "Put quotation marks around a name that holds the separator."
             )
-        cells = row.cells + [""] * width  # so the column -1, which stands for none, is empty
+        cells = row.cells + [""] * (width + 1)  # so the column -1, which stands for none, is empty
         for column, what in ((path_column, "path"), (label_column, "label")):
-            if not cells[column] and (labelled or what == "path"):
+            if not cells[column] and (what == "path" or (labelled and not one_hot)):
                 raise DataError(f"{path}, line {row.line}, has no {what}. Fill it in or remove it.")
-        found.sources.append(_locate(path, cells[path_column]))
-        if cells[label_column]:
-            found.labels.append(class_name(cells[label_column]))
-    if not found.sources:
+        labels = _marked(header, row, path_column) if one_hot else [cells[label_column]]
+        entries.append((cells[path_column], [class_name(x) for x in labels if x]))
+    if not entries:
         raise DataError(f"{path} has a header but lists no images.")
-    return found
+    return entries
+
+
+def columns_of(header: Sequence[str], origin: object, ids: bool = True) -> tuple[int, int]:
+    """The column of images and that of labels, by their headings; -1 for one that is absent."""
+    heads = _heads(header)
+
+    def find(*kinds: set[str]) -> list[int]:
+        matches = ([i for i, head in enumerate(heads) if head in kind] for kind in kinds)
+        return next(filter(None, matches), [-1])
+
+    paths = find(_PATH_HEADS, _ID_HEADS, {"id", "idcode"} if ids else set())
+    labels = find(_LABEL_HEADS, _KIND_HEADS)
+    for columns in (paths, labels):
+        if len(columns) > 1 and paths != [-1]:
+            raise DataError(
+                f"{origin} has several columns that could mean the same: "
+                f"{some(header[column] for column in columns)}. Rename all but one."
+            )
+    return paths[0], labels[0]
 
 
 def _find_columns(
-    path: Path, rows: list[Row], labelled: bool
+    path: Place, rows: list[Row], labelled: bool, finder: Finder
 ) -> tuple[list[str], list[Row], int, int]:
     """The header if there is one, the rows of data, the column of paths and that of labels."""
     if is_wide := any(len(row.cells) > 1 for row in rows):
-        rows = _without_title(path, rows)
+        rows = _without_title(rows, finder)
     for index, row in enumerate(rows):
-        heads = _heads(row)
-        paths = [column for column, head in enumerate(heads) if head in _PATH_HEADS]
-        labels = [column for column, head in enumerate(heads) if head in _LABEL_HEADS]
-        if paths and (labels or not labelled):
-            for columns in (paths, labels):
-                if len(columns) > 1:
-                    raise DataError(
-                        f"{path} has several columns that could mean the same: "
-                        f"{some(row.cells[column] for column in columns)}. Rename all but one."
-                    )
-            return row.cells, rows[index + 1 :], paths[0], labels[0] if labels else -1
-        files = [column for column, cell in enumerate(row.cells) if _names_file(path, cell)]
-        if files:
+        if files := [column for column, cell in enumerate(row.cells) if _names_file(cell, finder)]:
             if index == 0 and len(row.cells) <= 2 and len(files) == 1:
                 return [], rows, files[0], 1 - files[0] if is_wide else -1
-            break
+            if columns_of(row.cells, path)[0] < 0:  # a heading may be a file's name by chance
+                break
+        paths, labels = columns_of(row.cells, path)
+        if paths >= 0:
+            body = [x for x in rows[index + 1 :] if x.cells != row.cells]  # as in joined files
+            if labels >= 0 or not labelled or _is_one_hot(path, row.cells, body, paths):
+                return row.cells, body, paths, labels
     raise DataError(
         f"Cannot tell which columns of {path} hold the image and its class. It starts with: "
         f"{some(rows[0].cells)}. Head those columns 'path' and 'label'."
     )
 
 
-def _without_title(path: Path, rows: list[Row]) -> list[Row]:
+def _without_title(rows: list[Row], finder: Finder) -> list[Row]:
     """Drop the single cells above the table. One that names a file is an image with no label."""
     for index, row in enumerate(rows):
         if len(row.cells) > 1:
             return rows[index:]
-        if any(_names_file(path, cell) for cell in row.cells):
-            is_headed = index > 0 and _PATH_HEADS.intersection(_heads(rows[index - 1]))
+        if any(_names_file(cell, finder) for cell in row.cells):
+            is_headed = index > 0 and columns_of(rows[index - 1].cells, "")[0] >= 0
             return rows[index - 1 if is_headed else index :]
     return rows
 
 
-def _heads(row: Row) -> list[str]:
-    return [re.sub(r"[\s_-]", "", cell.casefold()) for cell in row.cells]
+def _is_one_hot(path: Place, header: list[str], body: list[Row], path_column: int) -> bool:
+    """Whether each other column is a class, with a 1 for its images and a 0 for the rest."""
+    marks = [row.cells[:path_column] + row.cells[path_column + 1 :] for row in body]
+    if not header or not all(re.fullmatch(r"([01]([.,]0+)?)?", x) for row in marks for x in row):
+        return False
+    if path.name == _ROBOFLOW_TABLE:
+        return len(header) > 1
+    # Elsewhere, columns of 0 and 1 that do not exclude each other may be mere flags.
+    return len(header) > 2 and all(sum(x.startswith("1") for x in row) == 1 for row in marks)
 
 
-def _names_file(table: Path, cell: str) -> bool:
-    return len(cell) < 255 and _locate(table, cell).is_file()
+def _marked(header: list[str], row: Row, path_column: int) -> list[str]:
+    return [
+        head
+        for column, (head, cell) in enumerate(zip(header, row.cells, strict=False))
+        if column != path_column and cell.startswith("1") and head != "Unlabeled"  # Roboflow's
+    ]
 
 
-def _locate(table: Path, cell: str) -> Path:
-    """The file that a cell names, in whichever Unicode form the disk holds its name."""
-    written = cell.replace("\\", "/")
-    forms = [written, unicodedata.normalize("NFC", written), unicodedata.normalize("NFD", written)]
-    places = [table.parent / form for form in dict.fromkeys(forms)]
-    return next(
-        (place for place in places[1:] if place.exists() and not places[0].exists()), places[0]
-    )
+def _heads(cells: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\s_-]", "", cell.casefold()) for cell in cells]
+
+
+def _names_file(cell: str, finder: Finder) -> bool:
+    return is_media(cell) or (0 < len(cell) < 255 and finder.has(cell))

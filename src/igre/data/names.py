@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from igre.errors import DataError
 
 MAX_NAME_LENGTH = 255
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def class_name(label: object) -> str:
@@ -44,14 +45,23 @@ def as_names(labels: object) -> list[str]:
     return [class_name(labels)]
 
 
+def appearance(name: str) -> str:
+    """What is left of a name without case, and without spaces that the eye does not count."""
+    return " ".join(name.translate(_INVISIBLE).casefold().split())
+
+
 def check_distinct(new: Iterable[str], known: Iterable[str]) -> None:
-    """Refuse a new name that differs from another only by letter case or outer spaces."""
-    spellings = {name.strip().casefold(): name for name in known}
+    """Refuse a new name that differs from another only by letter case or spaces.
+
+    Names that are both known already are let be.
+    """
+    taught = dict.fromkeys(known)
+    spellings = {appearance(name): name for name in taught}
     for name in new:
-        other = spellings.setdefault(name.strip().casefold(), name)
-        if other != name:
+        other = spellings.setdefault(appearance(name), name)
+        if other != name and name not in taught:
             raise DataError(
-                f"The class names {name!r} and {other!r} differ only by case or outer spaces. "
+                f"The class names {name!r} and {other!r} differ only by case or spaces. "
                 "Spell them alike if they are one class, or more clearly apart if they are two."
             )
 

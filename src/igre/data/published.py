@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from igre.data.dataset import Images
-from igre.data.folders import read_classes
+from igre.data.folders import Folder
 from igre.data.tables import read_text
 from igre.errors import DataError
 
@@ -92,7 +92,7 @@ def _cub(root: Path, split: str) -> Images:
 def _imagenet(root: Path, split: str) -> Images:
     """The three archives, each unpacked into a folder of its own name; `val` is the test split."""
     if split == "train":
-        return read_classes(root / "ILSVRC2012_img_train", "top", "igre benchmark {} TEST")
+        return Folder.read(root / "ILSVRC2012_img_train").classes("top", "igre benchmark {} TEST")
     from scipy.io import loadmat
 
     data = root / "ILSVRC2012_devkit_t12" / "data"

@@ -1,26 +1,27 @@
 """One entry point for whatever a user gives as data."""
 
-import io
 import os
-import shlex
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from igre.data.archives import Place, Zipped, place_of
+from igre.data.containers import unpack
 from igre.data.dataset import Embeddings, Images, check_embeddings
 from igre.data.embeddings import read_embeddings
-from igre.data.folders import read_classes, read_flat
+from igre.data.exports import TABLES, check_found, read_export
+from igre.data.folders import Folder, read_flat
 from igre.data.images import is_image
 from igre.data.lists import read_list
+from igre.data.locating import is_file
 from igre.data.names import class_name, class_names, some
 from igre.data.published import read_published
 from igre.errors import DataError, SettingsError
-
-_TABLES = (".csv", ".tsv")
+from igre.system.shell import quoted
+from igre.types import Array
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,27 @@ class Reading:
     """The part to take from a published data set."""
     command: str = "igre learn MODEL {}"
     """The user's command with `{}` for the data, for messages that suggest another."""
+    images: str | os.PathLike[str] | None = None
+    """The folder that holds the images of a list, where the list does not say."""
 
 
 def read_labelled(data: Any, labels: Any, how: Reading) -> list[Images | Embeddings]:
-    """Labelled data from paths, or from images or embeddings with `labels` beside them."""
+    """Labelled data from paths, data sets or tables, or from inputs with `labels` beside them."""
     if how.classes not in (None, "top", "leaf"):
         raise SettingsError(f"classes must be 'top' or 'leaf', not {how.classes!r}.")
     if isinstance(data, Images | Embeddings):
         return [data]
-    if isinstance(labels, str | Mapping | Set) or not isinstance(labels, Iterable | None):
-        raise DataError(
-            "`labels` needs a label for each image, in order. For one class, use `label=`."
-        )
-    items = data if _is_matrix(data) else _as_list(data)
-    if labels is None and all(isinstance(item, str | os.PathLike) for item in items):
+    given = _in_order(labels, data)
+    contents = unpack(data, None if given is None else len(given), _images_folder(how))
+    items = contents.items
+    if given is None and contents.labels is None and all(map(_is_path, items)):
         paths = {Path(item).resolve(): Path(item) for item in items}
         return _without_repeats([_read_path(path, how) for path in paths.values()])
-    if labels is None and how.label is None:
+    if given is None and how.label is not None:
+        _check_one_class("The data", map(str, contents.labels or []))
+        given = [how.label] * len(items)
+    if (given := contents.labels if given is None else given) is None:
         raise DataError("These inputs have no classes. Give `labels`, or `label=` for one class.")
-    given = [how.label] * len(items) if labels is None else _plain(labels)
     if len(given) != len(items):
         raise DataError(
             f"There are {len(items)} inputs but {len(given)} labels. Give one for each."
@@ -64,19 +67,20 @@ def read_labelled(data: Any, labels: Any, how: Reading) -> list[Images | Embeddi
     return [part]
 
 
-def read_unlabelled(data: Any, encoding: str = "utf-8") -> list[Images | Embeddings]:
-    """Inputs for prediction, in the order given, with folders and lists opened up."""
+def read_unlabelled(
+    data: Any, encoding: str = "utf-8", images: str | os.PathLike[str] | None = None
+) -> list[Images | Embeddings]:
+    """Inputs for prediction, in the order given, with folders, zips and lists opened up."""
     if isinstance(data, Images | Embeddings):
         return [data]
-    items = data if _is_matrix(data) else _as_list(data)
-    if _is_matrix(items):
+    how = Reading(encoding=encoding, images=images)
+    items = unpack(data, images=_images_folder(how)).items
+    if isinstance(items, np.ndarray):
         return [_in_memory(items)]
     parts: list[Images | Embeddings] = []
     loose = None
     for item in items:
-        if isinstance(item, str | os.PathLike) and (
-            part := _opened_up(Path(item), encoding, alone=len(items) == 1)
-        ):
+        if _is_path(item) and (part := _opened_up(Path(item), how, alone=len(items) == 1)):
             parts.append(part)
             loose = None
         else:
@@ -86,56 +90,112 @@ def read_unlabelled(data: Any, encoding: str = "utf-8") -> list[Images | Embeddi
     return parts
 
 
-def _opened_up(path: Path, encoding: str, alone: bool) -> Images | Embeddings | None:
-    """What a folder, a list or an embeddings file holds, or None for any other path."""
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises if the name is too long
+def _is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def _in_order(labels: Any, data: Any) -> list[Any] | None:
+    if labels is None:
         return None
-    if path.is_dir():
-        return read_flat(path)
-    return _read_container(path, encoding, labelled=False, txt=alone)
+    if isinstance(labels, str | Mapping | Set) or not isinstance(labels, Iterable):
+        raise DataError(
+            "`labels` needs a label for each image, in order. For one class, use `label=`."
+        )
+    if isinstance(data, set | frozenset):
+        raise DataError("A set has no order in which to match `labels`. Give a list.")
+    return list(labels.tolist() if hasattr(labels, "tolist") else labels)
+
+
+def _images_folder(how: Reading) -> Place | None:
+    if how.images is None:
+        return None
+    if not (folder := place_of(Path(how.images), how.encoding)).is_dir():
+        raise DataError(f"{folder} is not a folder. Give --images the one that holds the images.")
+    return folder
+
+
+def _opened_up(path: Path, how: Reading, alone: bool) -> Images | Embeddings | None:
+    """What a folder, a zip, a list or an embeddings file holds, or None for any other path."""
+    try:
+        place = place_of(path, how.encoding)
+        is_folder = place.is_dir()
+    except OSError:  # such as a name that is too long, which is reported when it is opened
+        return None
+    if is_folder:
+        return read_flat(place)
+    part = _read_container(place, how, labelled=False, txt=alone)
+    return Images([place]) if part is None and isinstance(place, Zipped) else part
 
 
 def _read_path(path: Path, how: Reading) -> Images | Embeddings:
-    if not path.exists():
+    place = place_of(path, how.encoding)
+    if not place.exists():
         raise DataError(f"{path} does not exist. Check the path.")
+    if place.is_dir():
+        return _read_folder(place, how)
     loose = how.label is not None
-    part = _read_container(path, how.encoding, labelled=not loose, txt=not loose)
+    part = _read_container(place, how, labelled=not loose, txt=not loose)
     if how.label is not None:
-        part = part or (read_flat(path) if path.is_dir() else Images([path]))
-        sources = part.sources if isinstance(part, Images) and path.is_dir() else []
-        folders = {Path(str(source)).parent.relative_to(path) for source in sources}
-        if len(classes := set(part.labels or map(str, folders))) > 1:
-            raise DataError(
-                f"{path} holds several classes or folders ({some(sorted(classes), 5)}), which "
-                "--label would make one class. Leave --label out or, if they are one class, give "
-                "each folder as DATA."
-            )
+        part = part or Images([place])
+        _check_one_class(path, part.labels or [])
         size = len(part.sources if isinstance(part, Images) else part.values)
         part.labels = [class_name(how.label)] * size
-    elif path.is_dir():
-        part = read_published(path, how.split) or read_classes(
-            path, how.classes, how.command, how.split
-        )
     elif part is None or part.labels is None:
-        if part is None and not is_image(path):
+        if part is None and not is_image(place):
             raise DataError(
-                f"{path} is not data that igre reads. Give a folder of class folders, "
+                f"{path} is not data that igre reads. Give a folder or a zip of class folders, "
                 "a .csv list of paths and labels, or an .npz file of embeddings."
             )
-        meant = how.command.replace("{}", f"{shlex.quote(str(path))} --label NAME")
+        meant = how.command.replace("{}", quoted(path, "--label", "NAME"))
         raise DataError(f"{path} comes without labels. If it is all one class, run:\n  {meant}")
     return part
 
 
+def _read_folder(place: Place, how: Reading) -> Images:
+    if how.images is not None:
+        raise DataError(
+            f"--images says where the images of a list are, but {place} is a folder. "
+            "Give the list as DATA, or leave --images out."
+        )
+    if (
+        how.label is None
+        and isinstance(place, Path)
+        and (known := read_published(place, how.split))
+    ):
+        return known
+    folder = Folder.read(place)
+    if how.label is not None:
+        found = folder.images()
+        _check_one_class(place, (x.rpartition("/")[0] or "." for x in folder.layout.images))
+        found.labels = [class_name(how.label)] * len(found.sources)
+        return found
+    listed = None if how.classes else read_export(folder, how.encoding, how.command, how.split)
+    return listed or folder.classes(how.classes, how.command, how.split)
+
+
+def _check_one_class(origin: object, classes: Iterable[str]) -> None:
+    if len(distinct := set(classes)) > 1:
+        raise DataError(
+            f"{origin} holds several classes or folders ({some(sorted(distinct), 5)}), which "
+            "--label would make one class. Leave --label out or, if they are one class, give "
+            "each folder as DATA."
+        )
+
+
 def _read_container(
-    path: Path, encoding: str, *, labelled: bool, txt: bool
+    place: Place, how: Reading, *, labelled: bool, txt: bool
 ) -> Images | Embeddings | None:
     """What a list or an embeddings file holds. Among loose images, a .txt file is not a list."""
-    suffix = path.suffix.lower()
-    tables = (*_TABLES, ".txt") if txt else _TABLES
-    if suffix not in (".npz", *tables) or not path.is_file() or is_image(path):
+    suffix = place.suffix.lower()
+    tables = (*TABLES, ".txt") if txt else TABLES
+    if suffix not in (".npz", *tables) or not is_file(place) or is_image(place):
         return None
-    return read_embeddings(path) if suffix == ".npz" else read_list(path, encoding, labelled)
+    if suffix == ".npz":
+        return read_embeddings(place) if isinstance(place, Path) else None
+    listed = read_list(place, how.encoding, labelled, _images_folder(how))
+    is_lesson = labelled or how.label is not None
+    check_found(place, listed, how.encoding, how.command if is_lesson else None)
+    return listed
 
 
 def _without_repeats(parts: list[Images | Embeddings]) -> list[Images | Embeddings]:
@@ -146,42 +206,20 @@ def _without_repeats(parts: list[Images | Embeddings]) -> list[Images | Embeddin
             listed = zip(part.sources, part.labels, strict=True)
             part.sources, part.labels = [], []
             for source, label in listed:
-                key = (os.path.realpath(source) if isinstance(source, Path) else id(source), label)
-                if key not in seen:
+                if (key := (_identity(source), label)) not in seen:
                     seen.add(key)
                     part.sources.append(source)
                     part.labels.append(label)
     return parts
 
 
-def _is_matrix(data: Any) -> bool:
-    """Whether the data is rows of embeddings. A grey image must therefore come inside a list."""
-    if isinstance(data, list):
-        return bool(data) and all(
-            isinstance(row, list | np.ndarray) and np.ndim(row) == 1 for row in data
-        )
-    return hasattr(data, "shape") and len(data.shape) == 2
+def _identity(source: Any) -> object:
+    if isinstance(source, Path):
+        return os.path.realpath(source)
+    return source if isinstance(source, Zipped) else id(source)
 
 
-def _as_list(data: Any) -> list[Any]:
-    one_array = isinstance(data, np.ndarray) and (
-        (data.ndim == 3 and data.shape[2] <= 4) or (data.ndim == 1 and data.dtype.kind in "iuf")
-    )
-    if isinstance(data, np.ndarray) and data.ndim == 3 and not one_array and len(data) in (3, 4):
-        raise DataError(
-            f"An array of shape {data.shape} could be one image with its channels first, or "
-            "several grey ones. Move the channels last, or pass a list of images."
-        )
-    single = one_array or isinstance(data, str | bytes | os.PathLike | Image.Image | io.IOBase)
-    items = [data] if single or not isinstance(data, Iterable) else list(data)
-    return [item.read() if isinstance(item, io.IOBase) else item for item in items]
-
-
-def _in_memory(items: Sequence[Any]) -> Images | Embeddings:
-    if _is_matrix(items):
+def _in_memory(items: list[Any] | Array) -> Images | Embeddings:
+    if isinstance(items, np.ndarray):
         return Embeddings(check_embeddings(items, "The array of embeddings"))
-    return Images(list(items))
-
-
-def _plain(labels: Any) -> list[Any]:
-    return list(labels.tolist() if hasattr(labels, "tolist") else labels)
+    return Images(items)

@@ -2,9 +2,10 @@
 
 import csv
 import io
+import json
 from dataclasses import dataclass
-from pathlib import Path
 
+from igre.data.archives import Place
 from igre.errors import DataError
 
 _DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma"}
@@ -18,7 +19,7 @@ class Row:
     cells: list[str]
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
+def read_text(path: Place, encoding: str = "utf-8") -> str:
     """The text of a file, less a byte-order mark."""
     try:
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
@@ -36,9 +37,11 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     return text
 
 
-def read_table(path: Path, encoding: str = "utf-8", one_column: bool = False) -> list[Row]:
+def read_table(path: Place, encoding: str = "utf-8", one_column: bool = False) -> list[Row]:
     """The rows of a table, less empty rows and a margin. Two columns are usually needed."""
     text = read_text(path, encoding)
+    if path.suffix.lower() == ".jsonl":
+        return _from_json_lines(path, text)
     readings, errors = {}, []
     for delimiter in _DELIMITERS:
         try:
@@ -68,6 +71,30 @@ def as_text(cell: str) -> str:
 def from_text(cell: str) -> str:
     """The inverse of `as_text`, so that igre reads back the names that it writes."""
     return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
+def _from_json_lines(path: Place, text: str) -> list[Row]:
+    """A header of the objects' keys, and a row for each. Nested values count as empty cells."""
+    records = {}
+    for line, content in enumerate(text.split("\n"), 1):
+        if content.strip():
+            try:
+                records[line] = dict(json.loads(content).items())
+            except (ValueError, AttributeError, RecursionError) as error:
+                raise DataError(
+                    f"{path}, line {line}, is not a JSON object. Put one on each line."
+                ) from error
+    keys = list(dict.fromkeys(key for record in records.values() for key in record))
+    if not keys:
+        raise DataError(f"{path} holds no table. Put a JSON object on each line.")
+    rows = [Row(line, [_cell(record.get(key)) for key in keys]) for line, record in records.items()]
+    return [Row(0, keys), *rows]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if isinstance(value, str | int | float) else ""
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
