@@ -23,6 +23,13 @@ def cache(tmp_path_factory):
     return Path(os.environ.setdefault("IGRE_CACHE", str(tmp_path_factory.mktemp("cache"))))
 
 
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty backbone cache."""
+    monkeypatch.setenv("IGRE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real data, which is not part of the repository."""
@@ -34,7 +41,7 @@ def shared():
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a small backbone with random weights, which tells colours apart."""
-    import timm
+    timm = pytest.importorskip("timm", reason="needs the torch extra")
     import torch
     from safetensors.torch import save_file
 

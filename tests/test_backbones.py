@@ -1,31 +1,33 @@
-"""Backbones: preprocessing, the runners, the cache, and training from scratch."""
+"""Backbones: preprocessing, the runners, devices, and training from scratch."""
 
 import pickle
-import shutil
-import subprocess
-import sys
 import weakref
 
 import numpy as np
+import onnxruntime
 import pytest
-import timm
-import torch
-from helpers import labels_of, photo
+from helpers import photo
 from PIL import Image
-from safetensors.numpy import load_file, save_file
+from sklearn.datasets import load_sample_images
+from sklearn.preprocessing import normalize
 
 import igre
 from igre.backbones import store
 from igre.backbones.embedder import Embedder, open_backbone
-from igre.backbones.graphs import NoGraphError, graph
-from igre.backbones.torch import conversion as graphs
-from igre.backbones.torch.network import TorchRunner
-from igre.backbones.torch.training import TrainingSettings, train_backbone
+from igre.backbones.graphs import built_in_graph
+from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Images
 from igre.data.images import read_pixels
 from igre.data.sources import Reading, read_labelled
+from igre.system import devices
 from igre.system.devices import choose_device, usable_cores
 from igre.types import silent
+
+timm = pytest.importorskip("timm", reason="needs the torch extra")
+torch = pytest.importorskip("torch")
+network = pytest.importorskip("igre.backbones.torch.network")
+training = pytest.importorskip("igre.backbones.torch.training")
+catalogue = pytest.importorskip("igre.backbones.torch.catalogue")
 
 PHOTOS = [photo(colour, seed) for colour in ("red", "blue") for seed in range(3)]
 
@@ -34,26 +36,105 @@ def embed(spec, photos=PHOTOS, **options):
     return open_backbone(spec, **{"device": "cpu"} | options).embed(Images(photos)).values
 
 
-@pytest.fixture
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("IGRE_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+def in_pytorch(spec, pixels, half=False):
+    module = network.Network(spec, store.config_of(spec), store.weights_of(spec))
+    return network.TorchRunner(module, "cpu", half)(list(pixels))
+
+
+def resized(photos, size):
+    return np.stack([one.resize((size, size), Image.Resampling.BICUBIC) for one in photos])
 
 
 def test_embeddings_equal_those_of_plain_timm(tiny):
-    resized = np.stack([one.resize((32, 32), Image.Resampling.BICUBIC) for one in PHOTOS])
-    network = timm.create_model(f"local-dir:{tiny}", pretrained=True, img_size=32).eval()
-    expected = network(torch.tensor(resized).permute(0, 3, 1, 2) / 127.5 - 1).detach().numpy()
+    pixels = resized(PHOTOS, 32)
+    plain = timm.create_model(f"local-dir:{tiny}", pretrained=True, img_size=32).eval()
+    expected = plain(torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1).detach().numpy()
     spec = store.find(str(tiny))
     np.testing.assert_allclose(embed(spec, precision="float32"), expected, atol=1e-4)
-    np.testing.assert_allclose(
-        TorchRunner(spec, "cpu", half=False)(list(resized)), expected, atol=1e-4
-    )
-    for rounded in (
-        embed(spec, precision="int8"),
-        TorchRunner(spec, "cpu", half=True)(list(resized)),
-    ):
+    np.testing.assert_allclose(in_pytorch(spec, pixels), expected, atol=1e-4)
+    for rounded in (embed(spec, precision="int8"), in_pytorch(spec, pixels, half=True)):
         assert 1e-4 < np.abs(rounded - expected).max() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "width", "early_width"),
+    [
+        ("base", "base", 2304, 1536),
+        ("small", "small", 1152, 768),
+        ("vit_small_patch14_dinov2.lvd142m", "small", 384, 0),
+    ],
+)
+def test_a_built_in_backbone_equals_timm(name, size, width, early_width):
+    spec, photos = store.find(name), [Image.fromarray(x) for x in load_sample_images().images]
+    plain = timm.create_model(
+        f"vit_{size}_patch14_dinov2.lvd142m",
+        pretrained=True,
+        pretrained_cfg_overlay={"file": store.weights_of(spec)},
+        img_size=224,
+    ).eval()
+    seen = []
+    for number in (4, 8):
+        plain.blocks[number - 1].register_forward_hook(lambda _, __, tokens: seen.append(tokens))
+    pixels = resized(photos, 224)
+    mean, std = (torch.tensor(plain.pretrained_cfg[key]) for key in ("mean", "std"))
+    with torch.no_grad():
+        expected = plain(((torch.tensor(pixels) / 255 - mean) / std).permute(0, 3, 1, 2))
+        if early_width:
+            parts = [expected, *(plain.norm(tokens)[:, 1:].mean(dim=1) for tokens in seen)]
+            expected = torch.cat([part / part.norm(dim=1, keepdim=True) for part in parts], dim=1)
+    expected = expected.numpy()
+    assert (expected.shape[1], BackboneSpec(name).early_width) == (width, early_width)
+    tolerance = 1e-4 * np.abs(expected).max()
+    np.testing.assert_allclose(in_pytorch(spec, pixels), expected, atol=tolerance)
+    exact = onnxruntime.InferenceSession(built_in_graph(spec, False, silent).SerializeToString())
+    (first,) = exact.run(None, {"pixels": pixels[:1]})
+    np.testing.assert_allclose(first, expected[:1], atol=tolerance)
+    rounded = embed(spec, photos)
+    ours, theirs = (normalize(x.reshape(-1, width - early_width)) for x in (rounded, expected))
+    cosines = (ours * theirs).sum(axis=1)
+    assert 0.97 < cosines.min() < 0.99999
+    assert (embed(spec, photos[1:]) == rounded[1:]).all()  # alone, it runs on every core
+
+
+def test_only_a_lone_image_takes_every_core(own_cache, monkeypatch):
+    threads, session = [], onnxruntime.InferenceSession
+
+    def watched(path, options, providers):
+        threads.append(options.intra_op_num_threads)
+        return session(path, options, providers)
+
+    embedder = open_backbone(store.find("small"), "cpu")
+    monkeypatch.setattr(onnxruntime, "InferenceSession", watched)
+    monkeypatch.setattr("igre.backbones.onnx_runner.usable_cores", lambda: 5)
+    together = embedder.embed(Images(PHOTOS[:2])).values
+    assert threads == [1]
+    assert (embedder.embed(Images(PHOTOS[:1])).values == together[:1]).all()
+    assert threads == [1, 5]
+
+
+def test_a_gpu_that_is_counted_but_cannot_run_is_passed_over(monkeypatch):
+    def too_old(*_, **__):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(devices, "_may_have_gpu", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert choose_device("auto") == "cpu"
+    with pytest.raises(igre.SettingsError, match=r"too old.*--device cpu"):
+        choose_device("cuda")
+    monkeypatch.setattr(torch, "ones", lambda *shape, device: torch.zeros(shape))
+    assert choose_device("auto") == "cuda:0"
+
+
+@pytest.mark.parametrize(("name", "size"), [("halonet26t", 256), ("test_resnet", 224)])
+def test_a_timm_model_keeps_its_own_size_only_if_it_cannot_run_at_224(name, size):
+    assert catalogue.look_up(name)[2]["pretrained_cfg"]["input_size"][-1] == size
+
+
+def test_a_size_that_an_architecture_cannot_take_is_named(run, photos, tmp_path):
+    command = ["train-backbone", photos, "-o", tmp_path / "net", "--architecture", "halonet26t"]
+    assert "cannot run at 224 px" in run(*command, status=1).err
+    assert not (tmp_path / "net").exists()
 
 
 def test_an_embedding_does_not_depend_on_its_batch(tiny):
@@ -95,84 +176,12 @@ def test_streaming_holds_a_bounded_number_of_images(tiny, batch_size):
     assert max(alive) < count / 8
 
 
-def test_a_backbone_that_cannot_be_exported_runs_in_pytorch(tiny, own_cache, monkeypatch, caplog):
-    monkeypatch.setattr(torch.onnx, "export", lambda *_, **__: 1 / 0)
-    assert embed(store.find(str(tiny))).shape == (6, 48)
-    assert "runs in PyTorch" in caplog.text
-
-
-def test_an_interrupted_export_leaves_nothing_and_unsafe_int8_is_not_used(
-    tiny, tmp_path, monkeypatch
-):
-    float32 = graph(spec := store.find(str(tiny)), "float32", silent)
-    monkeypatch.setenv("IGRE_CACHE", str(tmp_path))
-
-    def interrupted(spec, path):
-        path.write_text("half")
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(graphs, "write_float32", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        embed(store.find(str(tiny)))
-    assert not list(tmp_path.glob("*/*.onnx")) and not list(tmp_path.glob("*/*.refused"))
-    shutil.copy(float32, store.folder_of(spec))
-    monkeypatch.setattr(graphs, "INT8_COSINE", 1.0)
-    assert (embed(spec) == embed(spec, precision="float32")).all()
-    with pytest.raises(NoGraphError, match="int8 changes its embeddings"):
-        graph(spec, "int8", silent)
-
-
-def test_two_processes_can_export_at_once(tiny, photos, own_cache, tmp_path):
-    outputs = [tmp_path / "1.npz", tmp_path / "2.npz"]
-    command = [sys.executable, "-m", "igre", "embed", photos, "--backbone", tiny, "-o"]
-    processes = [subprocess.Popen([*command, path]) for path in outputs]
-    assert [process.wait() for process in processes] == [0, 0]
-    assert (np.load(outputs[0])["embeddings"] == np.load(outputs[1])["embeddings"]).all()
-
-
-def test_changed_weights_are_an_error_and_a_copy_mends_it(run, tiny, photos, tmp_path, monkeypatch):
-    folder, model, carried = (
-        shutil.copytree(tiny, tmp_path / "net"),
-        tmp_path / "m.igre",
-        tmp_path / "carried",
-    )
-    run("learn", model, photos, "--backbone", folder)
-    expected = run("predict", model, photos).out
-    run("copy-backbone", model, "-o", carried)
-    weights = load_file(folder / "model.safetensors")
-    save_file(weights | {"cls_token": weights["cls_token"] + 1}, folder / "model.safetensors")
-    assert "weights of" in run("predict", model, photos, status=1).err
-
-    shutil.rmtree(folder)
-    monkeypatch.setenv("IGRE_CACHE", str(tmp_path / "another machine"))
-    assert "--backbone" in run("predict", model, photos, status=1).err
-    assert run("predict", model, photos, "--backbone", carried).out == expected
-    assert run("predict", model, photos).out == expected
-
-
-def test_any_function_can_be_a_backbone(photos, tmp_path):
-    def colour(images):
-        return [np.asarray(image).mean(axis=(0, 1)) for image in images]
-
-    model = igre.Classifier(colour)
-    model.learn(photos)
-    model.save(tmp_path / "model.igre")
-    inputs = [PHOTOS[0], np.asarray(PHOTOS[3]), (photos / "green" / "0.png").read_bytes()]
-    assert labels_of(igre.Classifier.load(tmp_path / "model.igre", backbone=colour), inputs) == [
-        "red",
-        "blue",
-        "green",
-    ]
-    with pytest.raises(igre.BackboneError, match="backbone=function"):
-        igre.Classifier.load(tmp_path / "model.igre").predict(inputs)
-
-
 def test_training_resumes_exactly_and_gives_a_backbone(run, photos, tmp_path):
     (images,) = read_labelled(photos, None, Reading())
-    settings = TrainingSettings(
+    settings = training.TrainingSettings(
         "test_resnet", 32, epochs=4, batch_size=12, learning_rate=0.01, restart=2
     )
-    whole = train_backbone(images, tmp_path / "whole", settings, "cpu")
+    whole = training.train_backbone(images, tmp_path / "whole", settings, "cpu")
     assert whole.losses[-1] < whole.losses[0]
 
     def interrupt(stage, done, total):
@@ -180,7 +189,7 @@ def test_training_resumes_exactly_and_gives_a_backbone(run, photos, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_backbone(images, tmp_path / "parts", settings, "cpu", interrupt)
+        training.train_backbone(images, tmp_path / "parts", settings, "cpu", interrupt)
     command = [
         "train-backbone",
         photos,

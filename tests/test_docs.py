@@ -18,9 +18,9 @@ PAGES = {
 }
 
 
-def test_the_python_examples_run(tiny, tmp_path, monkeypatch, capsys):
+def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("igre.backbones.choice.DEFAULT_BACKBONE", str(tiny))
+    monkeypatch.setattr("igre.backbones.choice.DEFAULT_BACKBONE", "small")
     write_photos(tmp_path / "photos" / "monday", ["red", "blue"], 10)
     for name, colour in {"lime.jpg": "green", "a.jpg": "red", "photo.jpg": "green"}.items():
         photo(colour, 20).save(name)

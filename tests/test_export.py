@@ -44,7 +44,7 @@ def answers(path, images):
 
 
 def check_same_answers(model, path, reject=0.05):
-    export_onnx(model, path, reject=reject)
+    export_onnx(model, path, model.backbone.precision, reject)
     labels, probabilities, known = answers(path, queries())
     expected = model.predict(list(queries()), top=len(labels), reject=reject)
     table = [[dict(one.top)[label] for label in labels] for one in expected]
@@ -131,8 +131,8 @@ def test_int8_is_small_and_ignores_the_rest_of_the_batch(tiny, tmp_path, monkeyp
 
     monkeypatch.setattr(backbone, "graph", choosy)
     model, images = taught(tiny), queries()
-    export_onnx(model, full := tmp_path / "full.onnx")
-    export_onnx(model, small := tmp_path / "small.onnx", "int8")
+    export_onnx(model, full := tmp_path / "full.onnx", "float32")
+    export_onnx(model, small := tmp_path / "small.onnx")
     assert small.stat().st_size < full.stat().st_size / 2
     labels, together, _ = answers(small, images)
     assert [labels[row] for row in together[:9].argmax(axis=1)] == np.repeat([*THREE], 3).tolist()
@@ -161,19 +161,33 @@ def test_the_example_in_the_docs(tiny, photos, run, tmp_path):
     guard = "import sys; sys.modules.update(igre=None, torch=None, onnx=None)\n"
     printed = subprocess.check_output([sys.executable, "-c", guard + example], cwd=tmp_path)
     label, confidence = printed.decode().split()
-    expected = igre.Classifier.load(tmp_path / "shop.igre", precision="float32").predict(
-        tmp_path / "photo.jpg"
-    )[0]
+    expected = igre.Classifier.load(tmp_path / "shop.igre").predict(tmp_path / "photo.jpg")[0]
     assert label == expected.label
-    assert float(confidence) == pytest.approx(expected.confidence, abs=1e-4)
+    assert float(confidence) == pytest.approx(expected.confidence, abs=0.02)
 
 
-def test_an_existing_file_is_kept(tiny, tmp_path):
-    model = taught(tiny)
-    (path := tmp_path / "model.onnx").write_text("mine")
+def test_the_default_file_answers_as_predict_does_with_its_names_beside_it(run, photos, tmp_path):
+    run("learn", model := tmp_path / "shop.igre", photos, "--backbone", "small")
+    run("rename", model, "blue", "żółć")
+    path = tmp_path / "shop.onnx"
+    assert "shop.labels.json" in run("export", model, "-o", path).out
+    assert path.stat().st_size < 35e6
+    images = np.stack([read_pixels(one, 224) for one in queries()[::4]])
+    labels, probabilities, known = answers(path, images)
+    assert json.loads((tmp_path / "shop.labels.json").read_bytes()) == labels
+    expected = igre.Classifier.load(model).predict(list(images))
+    assert [labels[row] for row in probabilities.argmax(axis=1)] == [x.label for x in expected]
+    assert known.tolist() == [one.known for one in expected]
+    np.testing.assert_allclose(probabilities.max(1), [x.confidence for x in expected], atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.labels.json"])
+def test_an_existing_file_is_kept(tiny, tmp_path, name):
+    model, path = taught(tiny), tmp_path / "model.onnx"
+    (tmp_path / name).write_text("mine")
     with pytest.raises(igre.IgreError, match="already exists"):
         export_onnx(model, path)
-    assert path.read_text() == "mine"
+    assert [one.read_text() for one in tmp_path.iterdir()] == ["mine"]
     export_onnx(model, path, overwrite=True)
     assert answers(path, queries())[0] == sorted(THREE)
 

@@ -16,10 +16,12 @@ from igre.data.attributes import Attributes
 from igre.data.dataset import Embeddings, Images, Unreadable, joined
 from igre.data.names import check_distinct, class_name, some
 from igre.errors import DataError, UnreadableError
+from igre.heads.replay import check_trainable
 from igre.learning.rows import ClassRows, LocalRows
 from igre.results import LessonReport
 from igre.storage.log import Entry, digests_by_class, without
 from igre.storage.model import Model, apply
+from igre.system.extras import require
 from igre.types import Arrays
 
 
@@ -68,6 +70,9 @@ def prepare_here(model: Model, parts: list[Images | Embeddings]) -> Material:
 
 def check(model: Model, lesson: Lesson) -> LessonReport:
     """What a lesson would add and extend, with every check that needs no embedding."""
+    if model.learner.recipe.generator == "abp":
+        require("torch", "Training the abp generator")
+    check_trainable(model.learner.recipe.head)
     counts = Counter(label for part in lesson.parts for label in part.labels or [])
     report = _planned(model, lesson, dict(sorted(counts.items())), repeated=[])
     given = [part for part in lesson.parts if isinstance(part, Embeddings)]

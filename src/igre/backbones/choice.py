@@ -1,15 +1,15 @@
 """Keeping a model to one backbone, whatever mix of images and embeddings it is given."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from igre.backbones import store
 from igre.backbones.embedder import BackboneFunction, Embedder, open_backbone, open_function
-from igre.backbones.spec import CALLABLE, DEFAULT_BACKBONE, BackboneSpec
+from igre.backbones.folders import is_folder
+from igre.backbones.spec import CALLABLE, DEFAULT_BACKBONE, OTHER_FUNCTION, BackboneSpec
 from igre.data.dataset import Embeddings
 from igre.errors import BackboneError
-from igre.types import Progress
+from igre.types import Progress, silent
 
 Asked = str | os.PathLike[str] | BackboneFunction | None
 
@@ -34,22 +34,26 @@ class BackboneChoice:
 
     def embedder(self, progress: Progress) -> Embedder:
         """The backbone, ready to run."""
-        if self._embedder is None:
-            if callable(self.asked):
-                embedder = open_function(self.asked)
-                self.check(embedder.spec)
-            else:
-                embedder = open_backbone(self.cached(), self.device, self.precision, progress)
-            self._embedder = embedder
+        if self._embedder is None and callable(self.asked):
+            self._embedder = open_function(self.asked)
+        elif self._embedder is None:
+            spec = self.cached(progress)
+            self._embedder = open_backbone(spec, self.device, self.precision, progress)
+        self.check(self._embedder.spec)
+        if self.recorded and self.recorded.probe and not self._embedder.spec.probe:
+            self._embedder = None
+            raise BackboneError(OTHER_FUNCTION)
         return self._embedder
 
-    def cached(self) -> BackboneSpec:
-        """The timm backbone, downloaded and cached if need be."""
+    def cached(self, progress: Progress = silent) -> BackboneSpec:
+        """The full spec of the backbone, which is not a function."""
         recorded = self.recorded
         if isinstance(self.asked, str) and (recorded is None or self.asked != recorded.name):
-            if not Path(self.asked).is_dir():  # refuse another name without downloading it
+            if not is_folder(self.asked):  # refuse another name without downloading it
                 self.check(BackboneSpec(self.asked))
-            spec = store.find(self.asked)
+            spec = store.find(self.asked, progress)
+            if recorded and spec.key == recorded.key:  # the right weights, under any name
+                return recorded
             self.check(spec)
             return spec
         if callable(self.asked) or (recorded and recorded.name.startswith(CALLABLE)):
@@ -62,7 +66,9 @@ class BackboneChoice:
                 "The model was taught from embeddings and names no backbone, so it cannot read "
                 "images. Give embeddings, or name the backbone that made them with --backbone."
             )
-        return store.recover(recorded) if recorded else store.find(DEFAULT_BACKBONE)
+        if recorded:
+            return store.recover(recorded, progress)
+        return store.find_named(DEFAULT_BACKBONE)
 
     def check(self, spec: BackboneSpec) -> None:
         """Refuse a backbone other than the model's."""
@@ -72,9 +78,10 @@ class BackboneChoice:
     def origin(self, parts: list[Embeddings]) -> BackboneSpec | None:
         """The one backbone behind the model, the user's choice and these embeddings."""
         specs = [BackboneSpec.from_dict(part.backbone) for part in parts if part.backbone]
+        specs = [store.noted(spec) for spec in specs]
         names = [spec.name for spec in (self.recorded, *specs) if spec]
         if callable(self.asked):
-            specs.append(open_function(self.asked).spec)
+            specs.append(self.embedder(silent).spec)
         elif self.asked and self.asked not in names:
             specs.append(self.cached())
         return self.joined_with(*specs)
@@ -85,6 +92,6 @@ class BackboneChoice:
         for spec in filter(None, specs):
             if best:
                 best.check_same(spec)
-            if not best or (spec.digest and not best.digest):
+            if not best or (spec.digest and not best.digest) or (spec.probe and not best.probe):
                 best = spec
         return best

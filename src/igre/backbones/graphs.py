@@ -1,15 +1,26 @@
-"""Keeping a backbone's ONNX graphs in the cache."""
+"""Keeping a backbone's ONNX graphs in the cache.
+
+Beside each graph is a note with its checksum or, if the backbone can have no such graph, the
+reason. A graph that does not match its note is made again from the weights.
+"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from igre.backbones import store
+from igre.backbones.cache import checksum, folder_of, lock_of, read_note, write_note, writing
 from igre.backbones.spec import BackboneSpec
-from igre.backbones.store import folder_of, lock_of
 from igre.errors import BackboneError
-from igre.system.files import replacing
+from igre.system.extras import require
 from igre.types import Progress
+
+if TYPE_CHECKING:
+    import onnx
 
 # "int8" quantises what runs faster that way; "small" also quantises convolutions, for export.
 _QUANTISED = {"int8": ["MatMul"], "small": ["MatMul", "Conv"]}
+_EDITION = 1
+"""Raising this makes every cached graph and verdict anew."""
 
 
 class NoGraphError(BackboneError):
@@ -17,35 +28,74 @@ class NoGraphError(BackboneError):
 
 
 def graph(spec: BackboneSpec, kind: str, progress: Progress) -> Path:
-    """The "float32", "int8" or "small" graph. It is made once, and a refusal is remembered."""
-    path = folder_of(spec) / f"{kind}.onnx"
-    refusal = path.with_suffix(".refused")
-    if not path.exists() and not refusal.exists():
-        source = None if kind == "float32" else graph(spec, "float32", progress)
-        stage = f"Preparing the backbone in {kind} (once)"
-        progress(stage, 0, 0)
-        with lock_of(spec):
-            if not path.exists() and not refusal.exists():
-                _make(spec, kind, source, path, refusal)
-        progress(stage, 1, 1)
-    if not path.exists():
-        raise NoGraphError(refusal.read_text())
+    """The "float32", "int8" or "small" graph, checked for damage."""
+    path = folder_of(spec) / f"{kind}{'.layers' if spec.early_blocks else ''}.onnx"
+    if not _is_ready(path):
+        with lock_of(path.parent, kind):
+            if not _is_ready(path):
+                _make(spec, kind, path, progress)
     return path
 
 
-def _make(spec: BackboneSpec, kind: str, source: Path | None, path: Path, refusal: Path) -> None:
-    from igre.backbones.torch.conversion import write_float32, write_int8
+def note_of(path: Path) -> Path:
+    """The note that vouches for a graph."""
+    return path.with_suffix(".json")
 
-    for leftover in path.parent.glob(".*.tmp"):  # from a process that was killed
-        leftover.unlink()
+
+def built_in_graph(spec: BackboneSpec, int8: bool, progress: Progress) -> "onnx.ModelProto":
+    """The graph of a built-in backbone, fresh from its weights."""
+    from safetensors.numpy import load_file
+
+    from igre.backbones.dinov2 import write_graph  # onnx is slow to import
+
+    assert spec.built_in and spec.size and spec.mean and spec.std
+    weights, float_layers = load_file(store.weights_of(spec, progress)), spec.built_in.float_layers
+    return write_graph(
+        weights, spec.size, spec.mean, spec.std, spec.early_blocks, int8, float_layers
+    )
+
+
+def _is_ready(path: Path) -> bool:
+    note = read_note(note_of(path))
+    if note.get("edition") != _EDITION:
+        return False
+    if "verdict" in note:
+        raise NoGraphError(note["verdict"])
+    return str(note.get("checksum")) == checksum(path)
+
+
+def _make(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> None:
+    if not spec.built_in:
+        require("torch", f"Preparing the backbone {spec.name}")
+    stage = f"Preparing the backbone in {kind} (once)"
+    progress(stage, 0, 0)
+    with writing(path) as temporary:
+        if spec.built_in:
+            model = built_in_graph(spec, kind != "float32", progress)
+            temporary.write_bytes(model.SerializeToString())
+        elif verdict := _convert(spec, kind, temporary, progress):
+            write_note(note_of(path), {"edition": _EDITION, "verdict": verdict})
+            raise NoGraphError(verdict)
+        written = checksum(temporary)
+    write_note(note_of(path), {"edition": _EDITION, "checksum": written})
+    progress(stage, 1, 1)
+
+
+def _convert(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> str | None:
+    """Write a graph with PyTorch's help, or return the verdict that it cannot be done.
+
+    A failure that says nothing of the backbone, such as a full disk, is raised instead.
+    """
+    from igre.backbones.torch import conversion
+    from igre.backbones.torch.network import Network
+
     try:
-        with replacing(path) as temporary:
-            if source is None:
-                reason = write_float32(spec, temporary)
-            else:
-                reason = write_int8(spec, source, temporary, _QUANTISED[kind])
-            if reason:
-                raise NoGraphError(reason)
-    except NoGraphError as error:
-        with replacing(refusal) as temporary:
-            temporary.write_text(str(error))
+        if kind != "float32":
+            source = graph(spec, "float32", progress)
+            return conversion.write_int8(spec, source, path, _QUANTISED[kind])
+        network = Network(spec, store.config_of(spec, progress), store.weights_of(spec, progress))
+        return conversion.write_float32(spec, network, path)
+    except (BackboneError, OSError, MemoryError):
+        raise
+    except Exception as error:  # the converters fail in as many ways as there are architectures
+        raise NoGraphError(f"converting it failed with {type(error).__name__}") from error

@@ -1,135 +1,198 @@
-"""The cache of backbones. Finding one that is cached needs neither PyTorch nor the network.
+"""Finding backbones, and their weights. One that is cached needs neither PyTorch nor the network.
 
-Each backbone has a folder, named by its spec's key, with its weights, its timm configuration and
-the ONNX graphs made from them. A file appears there only when it is whole.
+Weights are checked against their digest whenever they are read. The cache keeps a copy of a
+download or of a user's folder, but only notes the place of weights in Hugging Face's own cache.
 """
 
 import hashlib
-import json
-import os
 import shutil
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from igre.backbones.spec import CONFIG, WEIGHTS, BackboneSpec, file_digest
+from igre.backbones.builtin import BUILT_IN
+from igre.backbones.cache import cache_root, folder_of, lock_of, read_note, write_note, writing
+from igre.backbones.folders import (
+    CONFIG,
+    WEIGHTS,
+    describe,
+    file_digest,
+    is_folder,
+    read_folder,
+    write_folder,
+)
+from igre.backbones.spec import FOLDER, BackboneSpec
 from igre.errors import BackboneError
-from igre.system.files import replacing
+from igre.system.extras import require
+from igre.types import Progress, silent
+
+_PLACE = "place.json"
 
 
-def cache_root() -> Path:
-    """`IGRE_CACHE`, or else the platform's folder for caches."""
-    return Path(os.environ.get("IGRE_CACHE") or user_cache_path("igre"))
+def find(name: str, progress: Progress = silent) -> BackboneSpec:
+    """The backbone that a name or a folder gives."""
+    return _from_folder(Path(name).resolve()) if is_folder(name) else find_named(name, progress)
 
 
-def folder_of(spec: BackboneSpec) -> Path:
-    """Where the backbone is, or would be, cached."""
-    return cache_root() / spec.key
-
-
-def lock_of(spec: BackboneSpec) -> AbstractContextManager[object]:
-    """The lock that a process holds while it adds to the backbone's folder."""
-    from filelock import FileLock  # slow to import, and not needed once a backbone is cached
-
-    folder_of(spec).mkdir(parents=True, exist_ok=True)
-    return FileLock(folder_of(spec) / "lock")
-
-
-def find(name: str) -> BackboneSpec:
-    """The backbone that a timm name or a folder gives, downloaded and cached if need be."""
-    if (Path(name) / CONFIG).is_file() or Path(name).is_absolute() or name.startswith("."):
-        return _from_folder(Path(name).resolve())
+def find_named(name: str, progress: Progress = silent) -> BackboneSpec:
+    """A built-in backbone, or a timm model, which is downloaded if need be."""
+    for known in BUILT_IN:
+        if name in (known, known.partition(".")[0]):
+            return BackboneSpec.of_built_in(known)
     index = cache_root() / f"name-{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
-    if index.is_file():
-        spec = BackboneSpec.from_dict(json.loads(index.read_bytes()))
-        if _is_cached(spec):
+    with suppress(BackboneError):  # the note is missing or damaged
+        spec = BackboneSpec.from_dict(read_note(index))
+        if _cached_config(spec):
             return spec
-    spec = _from_hub(name, None)
-    with replacing(index) as temporary:
-        temporary.write_text(json.dumps(spec.to_dict()))
+    spec = _from_timm(BackboneSpec(name), progress)
+    write_note(index, spec.to_dict())
     return spec
 
 
-def recover(recorded: BackboneSpec) -> BackboneSpec:
+def recover(recorded: BackboneSpec, progress: Progress = silent) -> BackboneSpec:
     """The very backbone that a model records, with what the record lacks filled in."""
-    if recorded.digest is None:
-        return find(recorded.name)
-    folder = Path(recorded.name)
-    if folder.is_absolute() and (folder.exists() or not _is_cached(recorded)):
-        recorded.check_same(_from_folder(folder))
-    elif not _is_cached(recorded):
-        recorded.check_same(_from_hub(recorded.name, recorded.revision))
-    return recorded
+    if recorded.digest is None and not recorded.name.startswith(FOLDER):
+        return find_named(recorded.name, progress)
+    return recorded if _cached_config(recorded) else _fetch_again(recorded, progress)
 
 
-def copy_out(spec: BackboneSpec, folder: Path) -> None:
-    """Write a cached backbone as a folder that works as `--backbone` on any machine."""
-    copy_backbone(folder_of(spec), folder)
+def noted(spec: BackboneSpec) -> BackboneSpec:
+    """The spec, once the cache has the folder that a file named, since its path is not kept."""
+    if spec.place and (Path(spec.place) / CONFIG).is_file():
+        with suppress(BackboneError):
+            return recover(spec)
+    return spec
 
 
-def copy_backbone(source: Path, folder: Path) -> None:
-    """Copy the weights and the configuration of a backbone folder."""
-    folder.mkdir(exist_ok=True)
-    for name in (WEIGHTS, CONFIG):
-        with replacing(folder / name) as temporary:
-            shutil.copyfile(source / name, temporary)
+def config_of(spec: BackboneSpec, progress: Progress = silent) -> dict[str, Any]:
+    """timm's configuration of the backbone."""
+    return _cached_config(spec) or _cached_config(_fetch_again(spec, progress))
 
 
-def _is_cached(spec: BackboneSpec) -> bool:
-    return (folder_of(spec) / CONFIG).is_file() and (folder_of(spec) / WEIGHTS).is_file()
+def weights_of(spec: BackboneSpec, progress: Progress = silent) -> Path:
+    """The backbone's weights file, checked. A missing or damaged one is fetched again."""
+    if path := _intact_weights(spec):
+        return path
+    with lock_of(folder_of(spec), "weights"):  # so that two processes download once
+        path = _intact_weights(spec) or _intact_weights(_fetch_again(spec, progress))
+    if path is None:
+        raise BackboneError(f"The weights in {folder_of(spec)} do not read back as written.")
+    return path
+
+
+def copy_out(spec: BackboneSpec, folder: Path, progress: Progress = silent) -> None:
+    """Write a backbone as a folder that works as `--backbone` on any machine."""
+    config = config_of(spec, progress) | {"igre": spec.to_dict()}
+    write_folder(folder, config, weights_of(spec, progress))
+
+
+def _cached_config(spec: BackboneSpec) -> dict[str, Any]:
+    """The configuration, or an empty one if it is missing or does not describe the backbone."""
+    if built_in := spec.built_in:
+        return built_in.config
+    config = read_note(folder_of(spec) / CONFIG)
+    try:
+        return config if describe(spec.name, config, spec.digest).key == spec.key else {}
+    except (LookupError, TypeError):
+        return {}
+
+
+def _intact_weights(spec: BackboneSpec) -> Path | None:
+    kept, place = folder_of(spec) / WEIGHTS, _place(spec)
+    if _holds(kept, spec.digest):
+        return kept
+    if not (place and _holds(place / WEIGHTS, spec.digest)):
+        return None
+    if kept.exists():
+        _keep(place / WEIGHTS, kept)
+    return place / WEIGHTS
+
+
+def _keep(weights: Path, kept: Path) -> None:
+    with writing(kept) as temporary:
+        shutil.copyfile(weights, temporary)
+
+
+def _holds(path: Path, digest: str | None) -> bool:
+    try:
+        return path.is_file() and file_digest(path) == digest
+    except OSError:
+        return False
+
+
+def _place(spec: BackboneSpec) -> Path | None:
+    """The folder outside the cache in which the weights were last seen."""
+    place = read_note(folder_of(spec) / _PLACE).get("folder") or spec.place
+    return Path(str(place)) if place else None
+
+
+def _fetch_again(spec: BackboneSpec, progress: Progress) -> BackboneSpec:
+    """Fill the cache from wherever the backbone came, and refuse any other that is there now."""
+    if built_in := spec.built_in:
+        _from_hub(spec, built_in.repository, built_in.revision, built_in.config, progress)
+    elif not spec.name.startswith(FOLDER):
+        spec.check_same(_from_timm(spec, progress))
+    else:
+        place = _place(spec)
+        found = _from_folder(place) if place and (place / CONFIG).is_file() else None
+        if found is None or (spec.digest and found.key != spec.key):
+            where = f"{place} no longer holds it" if place else "this machine has no copy"
+            raise BackboneError(
+                f"The model's backbone came from a folder, and {where}. Give that folder once "
+                "with --backbone. On a machine where the model works, `igre copy-backbone` "
+                "writes it."
+            )
+        return found
+    return spec
 
 
 def _from_folder(folder: Path) -> BackboneSpec:
-    try:
-        config = json.loads((folder / CONFIG).read_bytes())
-        spec = _describe(str(folder), config, folder / WEIGHTS)
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise BackboneError(
-            f"{folder} is not a backbone folder ({error}). It needs timm's {CONFIG} and {WEIGHTS}, "
-            "as `igre copy-backbone` and `igre train-backbone` write them. "
-            "If the folder has moved, give its new place with --backbone."
-        ) from error
-    _add(spec, config, folder / WEIGHTS)
-    # A copy of a downloaded backbone keeps its name, so that models stay usable everywhere.
-    origin = config.get("igre", {})
-    if origin.get("digest") == spec.digest:
-        return replace(spec, name=origin["name"], revision=origin["revision"])
+    spec, config = read_folder(folder)
+    kept = folder_of(spec) / WEIGHTS
+    with suppress(OSError):  # a cache that is complete may be read-only
+        write_note(folder_of(spec) / _PLACE, {"folder": str(folder)})
+    if not _holds(kept, spec.digest):
+        _keep(folder / WEIGHTS, kept)  # the model must outlive the folder
+    if not _cached_config(spec):
+        write_note(folder_of(spec) / CONFIG, config)
     return spec
 
 
-def _from_hub(name: str, revision: str | None) -> BackboneSpec:
-    from igre.backbones.torch.hub import download
+def _from_timm(wanted: BackboneSpec, progress: Progress) -> BackboneSpec:
+    require("torch", f"The backbone {wanted.name!r} is not base, small or a folder, so it")
+    from igre.backbones.torch.catalogue import look_up
 
-    full_name, config, weights = download(name, revision)
-    spec = replace(_describe(full_name, config, weights), revision=weights.parent.name)
-    _add(spec, config | {"igre": spec.to_dict()}, weights)
+    full_name, repository, config = look_up(wanted.name)
+    asked = describe(full_name, config, wanted.digest)
+    return _from_hub(asked, repository, wanted.revision, config, progress)
+
+
+def _from_hub(
+    asked: BackboneSpec,
+    repository: str,
+    revision: str | None,
+    config: dict[str, Any],
+    progress: Progress,
+) -> BackboneSpec:
+    """Get the weights, which must have the digest of `asked` if it has one."""
+    from igre.backbones import hub  # its client is slow to import
+
+    here = hub.already_here(repository, revision)
+    digest = file_digest(here) if here else None
+    if here and asked.digest in (None, digest):
+        spec = replace(asked, digest=digest, revision=here.parent.name)
+        write_note(folder_of(spec) / _PLACE, {"folder": str(here.parent)})
+    else:
+        commit = hub.reach(repository, revision)
+        with hub.downloaded(repository, commit, progress) as weights:
+            spec = replace(asked, digest=file_digest(weights), revision=commit)
+            if asked.digest not in (None, spec.digest):
+                raise BackboneError(
+                    f"The download of {repository} is not the expected weights. Try again, or give "
+                    "--backbone a folder that `igre copy-backbone` wrote on another machine."
+                )
+            folder_of(spec).mkdir(exist_ok=True)
+            weights.replace(folder_of(spec) / WEIGHTS)
+    write_note(folder_of(spec) / CONFIG, config)
     return spec
-
-
-def _describe(name: str, config: dict[str, Any], weights: Path) -> BackboneSpec:
-    settings = config["pretrained_cfg"]
-    return BackboneSpec(
-        name,
-        digest=file_digest(weights),
-        size=input_size(config["architecture"], settings["input_size"][-1]),
-        mean=list(settings["mean"]),
-        std=list(settings["std"]),
-    )
-
-
-def input_size(architecture: str, listed: int) -> int:
-    """The size that timm lists, except DINOv2's 518 px: it was trained at 224, ten times faster."""
-    return 224 if "dinov2" in architecture and listed == 518 else listed
-
-
-def _add(spec: BackboneSpec, config: dict[str, Any], weights: Path) -> None:
-    if _is_cached(spec):
-        return
-    with lock_of(spec):
-        with replacing(folder_of(spec) / WEIGHTS) as temporary:
-            shutil.copyfile(weights, temporary)
-        with replacing(folder_of(spec) / CONFIG) as temporary:
-            temporary.write_text(json.dumps(config, indent=2))

@@ -1,6 +1,5 @@
 """`igre copy-backbone`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from igre.backbones import store
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.system.files import check_output
+from igre.system.shell import quoted
 
 
 def copy_backbone(
@@ -21,7 +21,8 @@ def copy_backbone(
 ) -> None:
     """Copy a model's backbone to a folder, for a machine with no network."""
     check_output(out, force, model)
-    store.copy_out(Classifier.load(model).backbone.cached(), out)
+    with output.progress() as progress:
+        store.copy_out(Classifier.load(model).backbone.cached(progress), out, progress)
     output.result(
-        f"Wrote {out}. On the other machine, give it once as --backbone {shlex.quote(str(out))}."
+        f"Wrote {out}. On the other machine, give it once as --backbone {quoted(str(out))}."
     )

@@ -1,13 +1,13 @@
 """`igre demo`."""
 
 import itertools
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from igre.cli import options, output
+from igre.system.shell import quoted
 
 
 def demo(
@@ -34,10 +34,10 @@ def demo(
         [[name, *(f"{score:.0%}" for score in row)] for name, row in scores.items()],
         numbers=(1, 2, 3),
     )
-    model, test = (shlex.quote(str(folder / name)) for name in ("digits.igre", "test"))
+    model, test = (quoted(str(folder / name)) for name in ("digits.igre", "test"))
     output.result(
         "\nThe training images are gone, and the model remembers them. Try:\n"
-        f"  igre predict {model} {shlex.quote(str(folder / 'test' / '3'))}\n"
+        f"  igre predict {model} {quoted(str(folder / 'test' / '3'))}\n"
         f"  igre evaluate {model} {test}\n"
         f"  igre info {model}"
     )

@@ -17,17 +17,19 @@ def export(
         Path, typer.Option("-o", "--output", metavar="FILE.onnx", help="The file to write.")
     ],
     precision: Annotated[
-        Literal["float32", "int8"], typer.Option(help="int8 makes a small file for devices.")
-    ] = "float32",
+        Literal["int8", "float32"],
+        typer.Option(help="int8 is small, and answers as `igre predict` does."),
+    ] = "int8",
     reject: options.Reject = DEFAULT_REJECT,
     backbone: options.Backbone = None,
     force: options.Force = False,
 ) -> None:
     """Write one ONNX file, from pixels to probabilities, that needs only ONNX Runtime."""
-    from igre.export import export_onnx
+    from igre.export import export_onnx, labels_path
 
-    check_output(out, force, model)
+    for path in (out, labels_path(out)):
+        check_output(path, force, model)
     with output.progress() as progress:
         classifier = Classifier.load(model, backbone=backbone, progress=progress)
         export_onnx(classifier, out, precision, reject, overwrite=force)
-    output.result(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    output.result(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {labels_path(out)}.")

@@ -16,7 +16,7 @@ Backbone = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="A timm model or a backbone folder. By default, the model's own or DINOv2-S.",
+        help="base, small, a timm model or a folder. By default, the model's own or base.",
     ),
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]

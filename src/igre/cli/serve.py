@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 from igre.cli import options, output
 from igre.errors import ModelFileError
 from igre.heads.confidence import DEFAULT_REJECT
-from igre.system.extras import require
 
 
 def serve(
@@ -42,7 +41,6 @@ def serve(
     precision: options.Precision = "auto",
 ) -> None:
     """Serve a teaching page and an HTTP API. The first lesson creates MODEL if it is absent."""
-    require("serve")
     from igre.server.app import create_app
     from igre.server.guard import token_for
     from igre.server.limits import Limits

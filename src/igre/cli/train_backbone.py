@@ -10,7 +10,9 @@ from igre.cli.output import count
 from igre.data.dataset import Images
 from igre.data.sources import Reading, read_labelled
 from igre.errors import DataError
+from igre.system.extras import require
 from igre.system.files import check_output
+from igre.system.shell import quoted
 
 
 def train_backbone(
@@ -44,6 +46,7 @@ def train_backbone(
     force: options.Force = False,
 ) -> None:
     """Train a backbone from scratch. Repeat the command to resume after an interruption."""
+    require("torch", "Training a backbone")
     from igre.backbones.torch import training
     from igre.evaluation.comparison.scenario import base_images
 
@@ -53,7 +56,7 @@ def train_backbone(
         out.is_dir() and not any(out.glob("[!.]*"))
     ):
         check_output(out, force)
-    command = f"igre train-backbone {{}} -o {out}"
+    command = f"igre train-backbone {{}} -o {quoted(str(out))}"
     images = read_labelled(data, None, Reading(None, classes, encoding, command=command))[0]
     if not isinstance(images, Images):
         raise DataError("Training a backbone needs images, not embeddings.")
@@ -67,10 +70,11 @@ def train_backbone(
     resumed = f", resumed after epoch {trained.resumed_at}" if trained.resumed_at else ""
     output.result(
         f"Trained {architecture} for {count(len(trained.losses), 'epoch')}{resumed}. The loss went "
-        f"from {trained.losses[0]:.2f} to {trained.losses[-1]:.2f}. Use it with --backbone {out}."
+        f"from {trained.losses[0]:.2f} to {trained.losses[-1]:.2f}. "
+        f"Use it with --backbone {quoted(str(out))}."
     )
     if trained.earlier:
         output.note(
-            f"Models taught with the earlier weights now need --backbone {trained.earlier}."
+            f"The earlier weights, which models taught with them need, are in {trained.earlier}."
         )
     output.finish(trained.unreadable, images.notes)

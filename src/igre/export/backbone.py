@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from igre.backbones.graphs import NoGraphError, graph
+from igre.backbones.graphs import NoGraphError, built_in_graph, graph
 from igre.backbones.spec import BackboneSpec
 from igre.errors import BackboneError
 from igre.types import Progress
@@ -16,6 +16,10 @@ _SMALL_ENOUGH = 0.4  # of the float32 graph's size
 
 def backbone_graph(spec: BackboneSpec, precision: str, progress: Progress) -> onnx.ModelProto:
     """For int8, the graph that `predict` runs, unless its convolutions leave it large."""
+    if spec.built_in and precision == "int8":
+        return onnx.load(graph(spec, precision, progress))
+    if spec.built_in:  # as large as the weights and quick to write, so not worth caching for this
+        return built_in_graph(spec, int8=False, progress=progress)
     try:
         full = graph(spec, "float32", progress)
     except NoGraphError as error:

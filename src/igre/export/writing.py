@@ -24,21 +24,25 @@ _STORAGE = {"float32": np.float32, "int8": np.float16}
 def export_onnx(
     classifier: Classifier,
     path: PathLike,
-    precision: str = "float32",
+    precision: str = "int8",
     reject: float = DEFAULT_REJECT,
     overwrite: bool = False,
 ) -> None:
     """Write the model as one file that needs only ONNX Runtime (docs/export.md).
 
     Its input `image` is uint8 of shape (batch, height, width, 3). Its outputs are `probabilities`
-    (batch, classes), in the order of the JSON list in the metadata key `labels`, and `known`
-    (batch,). `reject` is the share of known images that may be called unknown.
+    (batch, classes) and `known` (batch,). The class names, in that order, are a JSON list in the
+    metadata key `labels` and in the file `labels_path(path)`. `reject` is the share of known images
+    that may be called unknown.
     """
     if precision not in _STORAGE:
         raise SettingsError(f"Unknown precision {precision!r} for export. Use float32 or int8.")
-    check_output(Path(path), overwrite)
+    path = Path(path)
+    check_output(path, overwrite)
+    check_output(labels_path(path), overwrite)
     limit, learner, storage = novelty_limit(reject), classifier.learner, _STORAGE[precision]
-    decider, spec = learner.decider(classifier.progress), classifier.backbone.cached()
+    decider = learner.decider(classifier.progress)
+    spec = classifier.backbone.cached(classifier.progress)
     backbone = backbone_graph(spec, precision, classifier.progress)
     assert learner.scaling is not None and spec.size is not None
     learner.scaling.check(backbone.graph.output[0].type.tensor_type.shape.dim[-1].dim_value)
@@ -53,13 +57,20 @@ def export_onnx(
     if size > MAX_BYTES:
         raise IgreError(
             f"The file would be {size / 1e9:.1f} GB, and ONNX allows {MAX_BYTES / 1e9:g} GB. "
-            "Use --precision int8, or export a model with fewer classes."
+            f"Export a model with fewer classes{', or use int8' if precision != 'int8' else ''}."
         )
     model = _for_each_image(before, backbone, after, len(decider.labels))
-    facts = {"backbone": Path(spec.name).name, "precision": precision, "reject": str(reject)}
-    helper.set_model_props(model, {"labels": json.dumps(decider.labels), **facts})
-    with replacing(Path(path)) as temporary:
+    facts = {"backbone": spec.name, "precision": precision, "reject": str(reject)}
+    labels = json.dumps(decider.labels)
+    helper.set_model_props(model, {"labels": labels, **facts})
+    with replacing(labels_path(path)) as names, replacing(path) as temporary:
+        names.write_text(labels + "\n")
         temporary.write_bytes(model.SerializeToString())
+
+
+def labels_path(path: Path) -> Path:
+    """The file of class names beside an exported file, for runtimes that cannot read metadata."""
+    return path.with_suffix(".labels.json")
 
 
 def _for_each_image(

@@ -7,10 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from igre.system.extras import require
 from igre.types import Array, Arrays, Progress
 
 REPLAY_HEADS = ("linear", "logistic", "svm", "mlp")
 
+_BY_DESCENT = ("linear", "mlp")
 _BATCH, _LEAST_UPDATES, _HIDDEN = 256, 100, 512
 _SMOOTHING = 1e-10
 """Too little to change a head. It averts denormal gradients, on which Intel CPUs crawl."""
@@ -52,6 +54,12 @@ class ReplayHead:
         )
 
 
+def check_trainable(kind: str) -> None:
+    """Refuse a head whose training needs PyTorch, if that is missing."""
+    if kind in _BY_DESCENT:
+        require("torch", f"Training the {kind} head")
+
+
 def train_head(
     kind: str,
     samples: Array,
@@ -68,7 +76,8 @@ def train_head(
     inputs /= spread
     if classes == 1:
         layers = [(np.zeros((1, width)), np.zeros(1))]
-    elif kind in ("linear", "mlp"):
+    elif kind in _BY_DESCENT:
+        check_trainable(kind)
         layers = _by_gradient_descent(kind, inputs, targets, settings, rng, progress)
     else:
         progress("Training the head", 0, 0)

@@ -4,25 +4,24 @@ import platform
 import re
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 from igre.errors import SettingsError
+from igre.system.extras import installed, require
 
 
 def choose_device(asked: str = "auto") -> str:
-    """A PyTorch device name: the one asked for or, for "auto", CUDA or MPS when present."""
+    """A PyTorch device name: the one asked for or, for "auto", a GPU that PyTorch can run on."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", asked):
         raise SettingsError(f"Unknown device {asked!r}. Use auto, cpu, cuda, cuda:N or mps.")
-    if asked == "cpu" or (asked == "auto" and not _may_have_gpu()):
+    if asked == "cpu" or (asked == "auto" and not (_may_have_gpu() and installed("torch"))):
         return "cpu"
-    import torch
-
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present += ["mps"] if torch.backends.mps.is_available() else []
     if asked == "auto":
-        return present[0] if present else "cpu"
-    if (asked if asked != "cuda" else "cuda:0") not in present:
-        raise SettingsError(f"PyTorch finds no {asked} device on this machine. Use --device cpu.")
+        return next((name for name in ("cuda:0", "mps") if _failure_on(name) is None), "cpu")
+    require("torch", f"The device {asked}")
+    if failure := _failure_on(asked):
+        raise SettingsError(f"PyTorch cannot run on {asked} here ({failure}). Use --device cpu.")
     return asked
 
 
@@ -31,6 +30,22 @@ def usable_cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def _failure_on(device: str) -> str | None:
+    """Why a small product fails on the device, if it does.
+
+    Counting devices is not enough: one with too old a driver, or too old a chip, is counted too.
+    """
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(2, 2, device=device)
+            (ones @ ones).sum().item()
+    except Exception as error:  # its kind depends on how PyTorch was built
+        return (str(error) or type(error).__name__).splitlines()[0][:200]
+    return None
 
 
 def _may_have_gpu() -> bool:

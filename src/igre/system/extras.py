@@ -5,7 +5,7 @@ import importlib.util
 from igre.errors import IgreError
 
 _MODULES = {
-    "serve": ("fastapi", "uvicorn", "python_multipart"),
+    "torch": ("torch", "torchvision", "timm", "onnxscript"),
     "ray": ("ray",),
     "plots": ("matplotlib",),
 }
@@ -16,9 +16,9 @@ def installed(extra: str) -> bool:
     return all(map(importlib.util.find_spec, _MODULES[extra]))
 
 
-def require(extra: str) -> None:
-    """Say how to install an extra that is missing."""
+def require(extra: str, what: str = "This") -> None:
+    """Say, in one line, how to install an extra that `what` needs, if it is missing."""
     if not installed(extra):
         raise IgreError(
-            f"This needs the '{extra}' extra. In igre's folder, run: pip install '.[{extra}]'"
+            f"{what} needs the '{extra}' extra. In igre's folder, run: pip install \".[{extra}]\""
         )

@@ -14,36 +14,37 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from sklearn.datasets import load_sample_images
 
+from igre.backbones.dinov2 import OPSET
 from igre.backbones.onnx_runner import OnnxRunner
 from igre.backbones.spec import BackboneSpec
 from igre.backbones.torch.network import Network
 from igre.data.images import read_pixels
 from igre.types import Array
 
-OPSET = 20  # the first with GELU as one operator
 # The least mean cosine to the float32 embeddings of the probe pictures that a graph must reach.
 EXPORT_COSINE, INT8_COSINE = 0.9999, 0.99
 
 
-def write_float32(spec: BackboneSpec, path: Path) -> str | None:
-    """Export the backbone. Returns the reason if it cannot be done."""
-    network, probes = Network(spec), _probes(spec)
-    batch = torch.from_numpy(np.stack(probes[:2]))
+def write_float32(spec: BackboneSpec, network: Network, path: Path) -> str | None:
+    """Export the backbone. Returns the reason if its architecture does not allow that."""
+    probes = _probes(spec)[:2]
+    batch = torch.from_numpy(np.stack(probes))
     try:
         with _quiet():
-            torch.onnx.export(
+            program = torch.onnx.export(
                 network,
                 (batch[:1],),
-                path,
                 input_names=["pixels"],
                 output_names=["embedding"],
                 opset_version=OPSET,
-                external_data=False,
                 verbose=False,
             )
-        cosine = _cosine(OnnxRunner(path)(probes[:2]), network(batch).numpy())
-    except Exception as error:  # the exporter fails in as many ways as there are architectures
+    except torch.onnx.OnnxExporterError as error:
+        _raise_passing_cause(error)
         return type(error).__name__
+    assert program is not None
+    path.write_bytes(program.model_proto.SerializeToString())
+    cosine = _cosine(OnnxRunner(lambda: path)(probes), network(batch).numpy())
     return None if cosine >= EXPORT_COSINE else "the exported graph gives other embeddings"
 
 
@@ -54,23 +55,28 @@ def write_int8(spec: BackboneSpec, source: Path, path: Path, operators: list[str
     if not any(node.op_type in operators and node.input[1] in weights for node in model.graph.node):
         return "it has no layers that run faster in int8"
     del model.graph.value_info[:]  # the quantiser infers shapes anew, and trips over these
-    try:
-        with _quiet(), tempfile.TemporaryDirectory() as scratch:
-            onnx.save(model, plain := Path(scratch) / "float32.onnx")
-            # 7-bit weights, since full-range products saturate on processors without VNNI.
-            quantize_dynamic(
-                plain,
-                path,
-                op_types_to_quantize=operators,
-                per_channel=True,
-                reduce_range=True,
-                weight_type=QuantType.QInt8,
-            )
-        probes = _probes(spec)
-        cosine = _cosine(OnnxRunner(path)(probes), OnnxRunner(source)(probes))
-    except Exception as error:
-        return f"it cannot be quantised ({type(error).__name__})"
+    with _quiet(), tempfile.TemporaryDirectory() as scratch:
+        onnx.save(model, plain := Path(scratch) / "float32.onnx")
+        # 7-bit weights, since full-range products saturate on processors without VNNI.
+        quantize_dynamic(
+            plain,
+            path,
+            op_types_to_quantize=operators,
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+        )
+    probes = _probes(spec)
+    cosine = _cosine(OnnxRunner(lambda: path)(probes), OnnxRunner(lambda: source)(probes))
     return None if cosine >= INT8_COSINE else f"int8 changes its embeddings (cosine {cosine:.3f})"
+
+
+def _raise_passing_cause(error: BaseException) -> None:
+    """The exporter wraps every failure, also one that is the machine's and not the backbone's."""
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, OSError | MemoryError | ImportError):
+            raise cause from None
 
 
 def _probes(spec: BackboneSpec) -> list[Array]:

@@ -1,6 +1,6 @@
-"""A cached backbone as a PyTorch module, on a CPU or a GPU."""
+"""A backbone as a PyTorch module, on a CPU or a GPU."""
 
-import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,7 @@ import timm
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 
-from igre.backbones.spec import CONFIG, WEIGHTS, BackboneSpec, file_digest
-from igre.backbones.store import folder_of
+from igre.backbones.spec import BackboneSpec
 from igre.errors import BackboneError
 from igre.types import Array
 
@@ -20,23 +19,24 @@ class Network(torch.nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
-    def __init__(self, spec: BackboneSpec) -> None:
+    def __init__(self, spec: BackboneSpec, config: dict[str, Any], weights: Path) -> None:
         super().__init__()
-        folder = folder_of(spec)
-        if file_digest(folder / WEIGHTS) != spec.digest:
-            raise BackboneError(f"The cached weights of {spec.name} are damaged. Delete {folder}.")
+        settings = config["pretrained_cfg"] | {"file": str(weights), "source": None}
+        arguments = config.get("model_args", {}) | {"num_classes": 0}
+        if settings.get("fixed_input_size"):
+            arguments["img_size"] = spec.size
         try:
-            fixed = json.loads((folder / CONFIG).read_bytes())["pretrained_cfg"].get(
-                "fixed_input_size"
-            )
             self.body: Any = timm.create_model(
-                f"local-dir:{folder}",
-                pretrained=True,
-                num_classes=0,
-                img_size=spec.size if fixed else None,
+                config["architecture"], pretrained=True, pretrained_cfg=settings, **arguments
             )
         except Exception as error:  # timm raises whatever the architecture's own code raises
             raise BackboneError(f"timm cannot build the backbone {spec.name}: {error}") from error
+        if not runs_at(self.body, spec.size or 0):
+            raise BackboneError(
+                f"The backbone {spec.name} cannot run at {spec.size} px. Give --backbone a folder "
+                "whose config.json has an input_size that suits it."
+            )
+        self.early_blocks = [number - 1 for number in spec.early_blocks]
         if type(self.body) is VisionTransformer and self.body.global_pool == "token":
             blocks: Any = self.body.blocks
             if type(blocks[-1]) is Block:
@@ -48,8 +48,24 @@ class Network(torch.nn.Module):
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Normalise and embed."""
         images = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.std
-        embeddings: torch.Tensor = self.body(images)
-        return embeddings
+        if not self.early_blocks:
+            embeddings: torch.Tensor = self.body(images)
+            return embeddings
+        last, early = self.body.forward_intermediates(
+            images, self.early_blocks, norm=True, output_fmt="NLC"
+        )
+        parts = [last[:, 0], *(patches.mean(dim=1) for patches in early)]
+        return torch.cat([torch.nn.functional.normalize(part) for part in parts], dim=1)
+
+
+def runs_at(network: torch.nn.Module, size: int) -> bool:
+    """Whether a network on the CPU takes pictures of this size. It is left in evaluation mode."""
+    try:
+        with torch.no_grad():
+            network.eval()(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError, ValueError):
+        return False
+    return True
 
 
 class _ClassTokenBlock(torch.nn.Module):
@@ -68,9 +84,9 @@ class _ClassTokenBlock(torch.nn.Module):
 class TorchRunner:
     """Embeds batches of pixels with PyTorch."""
 
-    def __init__(self, spec: BackboneSpec, device: str, half: bool) -> None:
+    def __init__(self, network: Network, device: str, half: bool) -> None:
         self.device = torch.device(device)
-        self.network = Network(spec).to(self.device)
+        self.network = network.to(self.device)
         self.half = half
 
     def __call__(self, pixels: list[Array]) -> Array:

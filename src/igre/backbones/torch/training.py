@@ -12,8 +12,9 @@ import torch
 from safetensors.torch import save_file
 from torchvision.transforms import v2
 
-from igre.backbones.spec import CONFIG, WEIGHTS, file_digest
-from igre.backbones.store import copy_backbone
+from igre.backbones.builtin import MEAN, STD
+from igre.backbones.folders import CONFIG, WEIGHTS, file_digest, write_folder
+from igre.backbones.torch.network import runs_at
 from igre.data.dataset import Images, Unreadable, digest
 from igre.data.images import ImageSource, read_image
 from igre.errors import BackboneError, DataError, DivergenceError, ImageError, SettingsError
@@ -22,7 +23,6 @@ from igre.system.files import replacing
 from igre.types import Progress, silent
 
 CHECKPOINT = "checkpoint.pt"
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,17 @@ def train_backbone(
             settings.architecture,
             num_classes=len(names),
             img_size=settings.size if fixed_size else None,
-        ).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        )
+        if not runs_at(model, settings.size):
+            raise SettingsError(
+                f"{settings.architecture} cannot run at {settings.size} px. Choose another --size."
+            )
+        model.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(
             optimiser, settings.restart * steps, T_mult=2
         )
-        parts = {"model": model, "optimiser": optimiser, "schedule": schedule}
+        parts: dict[str, Any] = {"model": model, "optimiser": optimiser, "schedule": schedule}
         losses = _resume(folder / CHECKPOINT, parts, recipe)
         resumed_at = len(losses)
         folder.mkdir(exist_ok=True)
@@ -181,7 +186,7 @@ def _set_aside(folder: Path) -> Path | None:
     if not (folder / CONFIG).exists():
         return None
     earlier = folder / f"earlier-{file_digest(folder / WEIGHTS)[:8]}"
-    copy_backbone(folder, earlier)
+    write_folder(earlier, json.loads((folder / CONFIG).read_bytes()), folder / WEIGHTS)
     return earlier
 
 

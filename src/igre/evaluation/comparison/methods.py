@@ -13,12 +13,13 @@ import numpy as np
 from igre.errors import SettingsError
 from igre.generators.abp_settings import PRESETS
 from igre.generators.protocol import Generator
-from igre.heads.replay import WITHOUT_NOISE
+from igre.heads.replay import WITHOUT_NOISE, check_trainable
 from igre.learning.learner import Learner
 from igre.learning.parsing import build, typed
 from igre.learning.recipe import Recipe, setting_names
 from igre.learning.rows import LocalRows
 from igre.storage import format
+from igre.system.extras import require
 from igre.types import Array, Arrays
 
 IGRE_METHODS = ("factor", "abp", "abp-thesis")
@@ -34,6 +35,7 @@ _BASELINES = {
     "vae": "generative:Vae",
     "gan": "generative:Gan",
 }
+_WITHOUT_TORCH = ("factor", "ncm", "slda", "fecam", "ranpac")
 METHODS = (*IGRE_METHODS, *_BASELINES)
 
 
@@ -91,7 +93,10 @@ class Entrant:
             method if isinstance(method, str) else f"{method.__module__}:{method.__name__}",
             None,
         )
+        if name in METHODS and name not in _WITHOUT_TORCH:
+            require("torch", f"The method {name}")
         if name in IGRE_METHODS:
+            check_trainable(head or "")
             keys = setting_names(name.partition("-")[0], head)
         else:
             kind = _checked(name, _find(name) if isinstance(method, str) else method)
@@ -135,6 +140,7 @@ class Entrant:
                     f"Cannot make {self.name}: {error}. Give values with --set."
                 ) from error
         if isinstance(made, Generator):  # it gets the head that abp-thesis has
+            check_trainable("linear")
             return IgreMethod(
                 Learner(Recipe.of(made, None, {"calibrate": False} | WITHOUT_NOISE, seed), made)
             )

@@ -1,0 +1,69 @@
+"""The cache's layout: a folder for each set of weights, with the graphs that were made of them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from platformdirs import user_cache_path
+
+from igre.backbones.spec import BackboneSpec
+from igre.system.files import replacing
+
+
+def cache_root() -> Path:
+    """`IGRE_CACHE`, or else the platform's folder for caches."""
+    return Path(os.environ.get("IGRE_CACHE") or user_cache_path("igre"))
+
+
+def folder_of(spec: BackboneSpec) -> Path:
+    """Where the backbone is, or would be, cached."""
+    return cache_root() / spec.key
+
+
+def lock_of(folder: Path, job: str) -> AbstractContextManager[object]:
+    """The lock that a process holds while it does a job in one of the cache's folders."""
+    from filelock import FileLock  # slow to import, and not needed once a backbone is cached
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{job}.lock")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a large file. It first clears what a killed process left half written."""
+    scratch = path.parent / f".writing-{path.stem}"
+    with lock_of(scratch, "writing"):
+        for leftover in scratch.glob("*.tmp"):
+            leftover.unlink()
+        with replacing(path, scratch) as temporary:
+            yield temporary
+
+
+def checksum(path: Path) -> str | None:
+    """A hash that finds damage, and is quick enough for every use. None if there is no file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+    except FileNotFoundError:
+        return None
+
+
+def read_note(path: Path) -> dict[str, Any]:
+    """One of the cache's small JSON files. A missing or damaged one is empty."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def write_note(path: Path, note: dict[str, Any]) -> None:
+    """Write a small JSON file, unless it already says the same."""
+    if read_note(path) != note:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as temporary:
+            temporary.write_text(json.dumps(note, indent=2))
