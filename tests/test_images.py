@@ -2,16 +2,25 @@
 
 import io
 import struct
+import subprocess
+import sys
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from igre import ImageError
+from igre.data import images, memory
+from igre.data.dataset import Images, Watch
 from igre.data.images import read_image, read_pixels
+
+pillow_heif.register_heif_opener()  # to write test files, and open them as a user would
 
 RED, GREEN, BLUE, WHITE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255,) * 3, (0, 0, 0)
 # No turn or flip maps this picture to itself.
@@ -55,10 +64,139 @@ def test_every_format_in_every_form(kind, tmp_path):
         assert_shows(source, PICTURE)
 
 
-@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
-def test_the_first_frame_is_used(kind):
-    more = {"save_all": True, "append_images": [Image.fromarray(255 - PICTURE)]}
-    assert_shows(encoded(Image.fromarray(PICTURE), kind, **more), PICTURE)
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF", "MPO"])
+def test_the_first_frame_is_used_and_the_rest_remarked_on(kind):
+    content = with_frames(kind, Image.fromarray(255 - PICTURE))
+    assert_shows(content, PICTURE)
+    (note,) = notes_on(encoded(Image.fromarray(PICTURE), kind), content)
+    assert note.startswith("Only the first") and note.endswith(" #1.")
+
+
+def with_frames(kind, *frames):
+    return encoded(Image.fromarray(PICTURE), kind, save_all=True, append_images=frames)
+
+
+def notes_on(*sources):
+    watch = Watch(Images(list(sources)))
+    for source in watch.sources:
+        read_pixels(source, 32)
+    return watch.notes()
+
+
+def test_a_phones_previews_and_depth_maps_are_not_missed():
+    content = with_frames("MPO", Image.new("RGB", (24, 16)))
+    cut = content[: content.rindex(b"\xff\xd8")]
+    assert not notes_on(content, cut, with_frames("MPO", Image.new("L", (96, 64))))
+    assert_shows(cut, PICTURE)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "HEIF"])
+def test_several_pictures_in_a_file_are_refused(kind):
+    with pytest.raises(ImageError, match=r"2 (pages|pictures).*file of its own"):
+        read_image(with_frames(kind, Image.fromarray(255 - PICTURE)))
+
+
+def test_a_blank_picture_is_remarked_on_or_refused():
+    blank = [Image.new("RGB", (9, 9)), np.full((9, 9), 30_000, np.uint16)]
+    assert notes_on(*blank, PICTURE) == ["Nothing but one plain colour is to be seen in #0, #1."]
+    for source in (encoded(Image.new("RGBA", (9, 9)), "PNG"), np.full((9, 9), np.nan)):
+        with pytest.raises(ImageError, match="blank"):
+            read_image(source)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize("tone", [0, 128, 240, 255])
+def test_a_drawing_in_any_tone_stays_visible(mode, tone):
+    ink = np.full((32, 32, 4), tone, np.uint8)
+    ink[..., 3] = 255 * np.eye(32)
+    shown = np.asarray(read_image(encoded(Image.fromarray(ink).convert(mode), "PNG")), int)
+    assert abs(shown[5, 5, 0] - shown[5, 6, 0]) > 100
+
+
+def jpeg_with(marker, data, **options):
+    content = encoded(Image.fromarray(np.rot90(PICTURE)), "JPEG", **options)
+    return content[:2] + struct.pack(">BBH", 0xFF, marker, len(data) + 2) + data + content[2:]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_bad_or_large_metadata_costs_no_pixels():
+    picture, rows = Image.fromarray(PICTURE), [row.tobytes() for row in PICTURE]
+    large = b"name\0\0" + zlib.compress(bytes(5 * 2**20))
+    chunks = [(b"zTXt", large), (b"iCCP", large), (b"eXIf", b"junk"), (b"pHYs", b"1")]
+    sources = [png(96, 64, 8, 2, rows, [chunk]) for chunk in chunks]
+    sources.append(png(96, 64, 8, 2, rows, [(b"tEXt", b"a\0sound")]).replace(b"sound", b"s0und"))
+    sources += [encoded(picture, x, exif=b"Exif\0\0junk") for x in ("JPEG", "WEBP")]
+    exif = Image.Exif()
+    exif[0x010E] = "words"
+    for kind in ("AVIF", "HEIF"):
+        sources.append(encoded(picture, kind, exif=exif.tobytes()).replace(b"MM\0*", b"junk"))
+    exif[0x0112] = 6
+    sources.append(jpeg_with(0xED, b"Photoshop 3.0\08BIM\4\4", exif=exif))
+    sources.append(jpeg_with(0xE2, b"ICC_PROFILE\0", exif=exif))
+    mistyped = exif.tobytes().replace(b"\x01\x0e\0\2", b"\x01\x1a\0\2")  # text as a resolution
+    sources.append(jpeg_with(0xE1, mistyped))
+    for source in sources:
+        assert_shows(source, PICTURE)
+
+
+def test_igre_leaves_pillows_settings_alone(tmp_path):
+    (tmp_path / "1.heic").write_bytes(encoded(Image.fromarray(PICTURE), "HEIF"))
+    program = """if True:
+        import sys, warnings, numpy
+        from PIL import Image
+        def settings():
+            return Image.MAX_IMAGE_PIXELS, dict(Image.OPEN), list(warnings.filters)
+        before = settings()
+        import igre
+        assert settings() == before and "tifffile" not in sys.modules
+        Image.init()
+        before = settings()
+        igre.data.images.read_image(sys.argv[1])
+        assert settings() == before and "tifffile" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", program, tmp_path / "1.heic"], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "HEIF"])
+def test_the_host_programs_pixel_limit_is_not_igres(kind, monkeypatch):
+    content = encoded(Image.fromarray(PICTURE), kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert_shows(content, PICTURE)
+
+
+def test_threads_share_a_bound_on_what_they_decode(monkeypatch):
+    running, seen, show = [], [], images._as_shown
+
+    def counted(image):
+        running.append(image)
+        time.sleep(0.01)
+        seen.append(len(running))
+        running.pop()
+        return show(image)
+
+    monkeypatch.setattr(images, "_as_shown", counted)
+    content = encoded(Image.fromarray(PICTURE).convert("RGBA"), "PNG")
+    for capacity, most in ((40 * 96 * 64, 2), (1, 1)):
+        monkeypatch.setattr(memory, "PIXELS", memory.Budget(capacity))
+        seen.clear()
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(read_image, [content] * 8))
+        assert len(seen) == 8 and max(seen) <= most
+
+
+def test_huge_pictures_are_thinned_or_refused_by_their_header(monkeypatch):
+    with pytest.raises(ImageError, match="a side"):
+        read_image(png(1, 200_000_000, 8, 2, []))
+    monkeypatch.setattr(memory, "_WHOLE_PIXELS", 1000)
+    monkeypatch.setattr(memory, "_THINNED_PIXELS", 400)
+    picture, deep = Image.fromarray(PICTURE), (PICTURE * np.uint16(257)).astype(">u2")
+    sources = [encoded(picture.convert(mode), "PNG") for mode in ("RGBA", "P")]
+    for source in [*sources, deep, png(96, 64, 16, 2, [row.tobytes() for row in deep])]:
+        assert_shows(source, PICTURE[::4, ::4], 0.1)
+    monkeypatch.setattr(memory, "MAX_BYTES", 10 * 96 * 64)
+    with pytest.raises(ImageError, match="GB to decode"):
+        read_image(encoded(picture, "WEBP"))
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
@@ -124,6 +262,9 @@ def test_deep_images_are_scaled(bits, tmp_path):
     content = png(64, 48, 16, 2, [row.astype(">u2").tobytes() for row in colour])
     for source in [colour, *in_every_form(content, tmp_path)]:
         assert_shows(source, colour * (255 / (2**bits - 1)), 1)
+    assert_shows(
+        b"P6 64 48 65535\n" + colour.astype(">u2").tobytes(), colour * (255 / grey.max()), 1
+    )
     opaque = np.stack([grey, np.full_like(grey, 65535)], axis=2)
     content = png(64, 48, 16, 4, [row.astype(">u2").tobytes() for row in opaque])
     for source in in_every_form(content, tmp_path):
@@ -216,6 +357,22 @@ def test_any_damage_gives_pixels_or_an_image_error(kind, place, junk):
         assert read_pixels(bytes(content), 8).shape == (8, 8, 3)
     except ImageError as error:
         assert str(error)
+
+
+def test_the_odd_files(shared):
+    odd = shared / "odd-files"
+    colour, grey = (np.asarray(read_image(odd / f"expected-{x}.png")) for x in ("colour", "grey"))
+    for name in ("planes-12-bit.tif", "float-rgb.tif", "malformed-exif.jpg"):
+        assert_shows(odd / name, colour, 3)
+    for name in ("thermal-16-bit.tif", "one-hot-pixel.tif"):
+        shown = np.asarray(read_image(odd / name))
+        assert np.corrcoef(shown.ravel(), grey.ravel())[0, 1] > 0.99
+        assert shown.std() > 0.9 * grey.std()
+    assert read_pixels(odd / "white-on-transparent.png", 64).std() > 30
+    refused = {"two-channels-as-pages.tif": "2 pages", "thirteen-bands.tif": "13 bands"}
+    for name, cause in (refused | {"raw-with-thumbnail.dng": "raw photo"}).items():
+        with pytest.raises(ImageError, match=cause):
+            read_image((odd / name).read_bytes())
 
 
 def test_public_sample_files(shared):

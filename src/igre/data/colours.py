@@ -5,21 +5,37 @@ from functools import lru_cache
 
 from PIL import Image, ImageCms
 
+from igre.errors import ImageError
+
+_LIGHT = 225
+
 
 def to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
-    """The 8-bit picture on a white ground, converted from its ICC profile if it has one."""
+    """The 8-bit picture on a plain ground, converted from its ICC profile if it has one."""
     mode = "L" if Image.getmodebase(picture.mode) == "L" else "RGB"
     if picture.mode == "CMYK":
         mode = "CMYK"
     elif picture.has_transparency_data:
-        layer = picture.convert("RGBA")
-        picture = Image.new("RGB", layer.size, "white")
+        layer = _in_mode(picture, "RGBA")
+        picture = Image.new("RGB", layer.size, _ground(layer))
         picture.paste(layer, mask=layer)
     if not (transform := _transform(profile, mode) if isinstance(profile, bytes) else None):
         return _in_mode(picture, "RGB")
     converted = transform.apply(_in_mode(picture, mode))
     converted.info = {}  # so that reading the result again does not convert it twice
     return converted
+
+
+def _ground(layer: Image.Image) -> str:
+    """White, unless what is drawn is mostly white itself. On grey, any dark lines show too."""
+    alpha = layer.getchannel("A")
+    counts = alpha.histogram()
+    if not any(counts[1:]):
+        raise ImageError("blank: every pixel is transparent")
+    if not any(counts[:128]):
+        return "white"
+    tones = layer.convert("L").histogram(alpha)
+    return "#606060" if sum(tones[_LIGHT:]) > 0.75 * sum(tones) else "white"
 
 
 def _in_mode(picture: Image.Image, mode: str) -> Image.Image:

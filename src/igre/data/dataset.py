@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from igre.data.archives import Zipped
-from igre.data.images import ImageSource
+from igre.data.images import ImageSource, Watched
+from igre.data.names import some
 from igre.errors import DataError
 from igre.types import Array
 
@@ -68,6 +69,23 @@ class Images:
             notes=list(self.notes),
             positions=[positions[row] for row in chosen],
         )
+
+
+class Watch:
+    """Sources that stand for the images' own, and notes on what was seen as they were read."""
+
+    def __init__(self, images: Images) -> None:
+        self._images = images
+        self._remarks: list[list[str]] = [[] for _ in images.sources]
+        self.sources: list[ImageSource] = list(map(Watched, images.sources, self._remarks))
+
+    def notes(self) -> list[str]:
+        """The images' own notes, and one for each remark, such as that a picture is blank."""
+        names = defaultdict(list)
+        for index, remarks in enumerate(self._remarks):
+            for remark in dict.fromkeys(remarks):
+                names[remark].append(self._images.name(index))
+        return [*self._images.notes, *(f"{x} {some(each, 20)}." for x, each in names.items())]
 
 
 @dataclass

@@ -6,10 +6,14 @@ mostly blank. Whole files can end in zeros or in grey too, so a suspect is put t
 changed just past its content, which changes the picture only if the decoder needed more data.
 """
 
+import hashlib
 import io
+from collections.abc import Callable
 from typing import IO
 
 from PIL import Image
+
+from igre.data.memory import thinned
 
 _JPEG = ("JPEG", "MPO")
 # In the other formats, a zeroed end either fails to decode or is how a plain area is stored.
@@ -20,7 +24,9 @@ _MISSING = (128, (128,) * 3, (127,) * 4)  # what libjpeg shows for no data: grey
 _PROBE = bytes(range(1, 255))  # no 0xFF, which would start a JPEG marker
 
 
-def is_cut_short(file: IO[bytes], image: Image.Image) -> bool:
+def is_cut_short(
+    file: IO[bytes], image: Image.Image, reopen: Callable[[IO[bytes]], Image.Image]
+) -> bool:
     """Whether part of the image, which was decoded from the file, had no data."""
     if image.format not in _TESTABLE:
         return False
@@ -41,10 +47,9 @@ def is_cut_short(file: IO[bytes], image: Image.Image) -> bool:
         probed = whole[:start] + _PROBE + whole[start + len(_PROBE) :]
     else:
         probed = whole.removesuffix(_END_MARKER).rstrip(b"\xff") + _PROBE + _END_MARKER
-    return _pixels(probed) != _pixels(whole)
+    return _digest(reopen(io.BytesIO(probed))) != _digest(reopen(io.BytesIO(whole)))
 
 
-def _pixels(content: bytes) -> bytes:
-    image = Image.open(io.BytesIO(content))
+def _digest(image: Image.Image) -> bytes:
     image.draft(None, (1024, 1024))
-    return image.tobytes()
+    return hashlib.sha256(thinned(image).tobytes()).digest()
