@@ -1,13 +1,19 @@
 """Images as Python programs hold them."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import labels_of, photo
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import igre
 from igre.data.dataset import Embeddings
 from igre.data.images import read_image
 from igre.data.sources import Reading, read_labelled, read_unlabelled
+from igre.sklearn import IGREClassifier, ImageEmbedder
 
 NAMES = ["red", "blue"]
 PIXELS = np.stack([np.asarray(photo(name)) for name in NAMES])
@@ -122,3 +128,16 @@ def test_other_containers_are_refused_once(data, cause):
     for read in (read_unlabelled, lambda data: read_labelled(data, None, Reading(label="x"))):
         with pytest.raises(igre.DataError, match=cause):
             read(data)
+
+
+def test_a_scikit_learn_pipeline_from_paths_to_labels(tiny, photos):
+    paths = np.array(sorted(map(str, photos.glob("*/*"))))
+    labels = [Path(path).parent.name for path in paths]
+    pipeline = make_pipeline(ImageEmbedder(tiny), IGREClassifier())
+    assert cross_val_score(pipeline, paths, labels, cv=2).min() == 1
+    embedder = pickle.loads(pickle.dumps(pipeline[0]))
+    values = embedder.transform(paths[:2, None])
+    np.testing.assert_array_equal(values, igre.Classifier(tiny).embed(paths[:2]))
+    assert len(embedder.get_feature_names_out()) == values.shape[1]
+    with pytest.raises(igre.DataError, match=r"gone\.png"):
+        embedder.transform([paths[0], "gone.png"])

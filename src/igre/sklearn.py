@@ -1,19 +1,61 @@
-"""igre as a scikit-learn estimator, on embeddings."""
+"""igre in scikit-learn: a transformer from images to embeddings, and a classifier of those."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from igre.backbones.choice import Asked
+from igre.classifier import Classifier
 from igre.generators.protocol import Generator
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
 from igre.learning.rows import LocalRows
 from igre.types import Array
+
+
+class ImageEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A transformer from images to their embeddings, which has nothing to learn.
+
+    `X` is whatever `igre.Classifier.embed` takes, and the arguments are the classifier's.
+    """
+
+    def __init__(
+        self, backbone: Asked = None, device: str = "auto", precision: str = "auto"
+    ) -> None:
+        self.backbone = backbone
+        self.device = device
+        self.precision = precision
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Do nothing, since the backbone is frozen."""
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The embeddings, of shape (n, d). An unreadable image raises, so rows match labels."""
+        return Classifier(self.backbone, device=self.device, precision=self.precision).embed(X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.transform([np.zeros((8, 8, 3), np.uint8)]).shape[1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.string = False, True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
 
 
 class IGREClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

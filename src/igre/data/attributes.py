@@ -5,20 +5,24 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from igre.data.dataset import check_embeddings
-from igre.data.names import check_distinct, class_name, some
+from igre.data.names import class_name, some
 from igre.data.tables import Row, read_table, read_text
 from igre.errors import DataError
 from igre.types import Array, Arrays
 
 CUB_TABLE = "class_attribute_labels_continuous.txt"
 _CLASS_HEADS = ("class", "class name", "class_name", "name", "label", "species", "category")
+_NOTE_HEADS = ("note", "comment", "remark", "description", "source", "reference", "url")
+_NUMBER = re.compile(r"[-+.,\deE]*\d[.,]?")
+# A number with at most a unit around it, or a mark that stands for one.
+_VALUE = re.compile(r"(?i)\W{0,4}\d[\d\s.,'eE+-]*\S{0,8}|yes|no|true|false|[xyn]|nan|inf")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -28,6 +32,7 @@ class Attributes:
 
     rows: Arrays
     columns: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
 
     def ordered(self, columns: list[str] | None) -> Arrays:
         """The vectors with their entries in the order of a model's `columns`."""
@@ -63,24 +68,48 @@ def read_attributes(path: Path, encoding: str = "utf-8") -> Attributes:
     if path.name == CUB_TABLE:
         return Attributes(_vectors(path, _cub_rows(path, encoding)))
     header, body = _split_header(path, read_table(path, encoding))
-    width = len((header or body[0]).cells)
-    for row in body:
-        if len(row.cells) != width:
-            raise DataError(
-                f"{path}, line {row.line}, has {len(row.cells)} cells where {width} are expected. "
-                "Fill in empty cells. Put decimal commas in quotes, or separate with semicolons."
-            )
-    if not header:
-        vectors = _vectors(path, body)
-        _check_first_row(path, body[0], np.stack(list(vectors.values())))
-        return Attributes(vectors)
-    columns = [" ".join(cell.casefold().split()) for cell in header.cells]
-    first = next((index for index, head in enumerate(columns) if head in _CLASS_HEADS), 0)
-    kept = [
-        i for i, head in enumerate(columns) if i != first and (i or head not in ("", "id", "#"))
+    heads = [" ".join(cell.casefold().split()) for cell in header.cells] if header else []
+    first = next((index for index, head in enumerate(heads) if head in _CLASS_HEADS), 0)
+    widest = max(len(row.cells) for row in (header or body[0], *body))
+    heads += [""] * (widest - len(heads))
+    cells = [row.cells + [""] * (widest - len(row.cells)) for row in body]
+    worded = [i for i in range(widest) if i != first and _is_notes(heads[i], [x[i] for x in cells])]
+    _check_widths(path, header or body[0], body, worded)
+    numbering = [0] if heads[0] in ("", "id", "#") else []
+    if not (kept := [i for i in range(widest) if i not in (first, *numbering, *worded)]):
+        raise DataError(f"{path} has no column of numbers beside the class names.")
+    body = [
+        Row(x.line, [full[i] for i in (first, *kept)]) for x, full in zip(body, cells, strict=True)
     ]
-    body = [Row(row.line, [row.cells[i] for i in (first, *kept)]) for row in body]  # no row numbers
-    return Attributes(_vectors(path, body), [columns[i] for i in kept])
+    vectors = _vectors(path, body)
+    if not header:
+        _check_first_row(path, body[0], np.stack(list(vectors.values())))
+    named = some(repr(heads[i]) if heads[i] else i + 1 for i in worded if any(x[i] for x in cells))
+    notes = [f"Passed over the text in column {named} of {path}."] if named else []
+    return Attributes(vectors, [heads[i] for i in kept] if header else None, notes)
+
+
+def _is_notes(head: str, cells: list[str]) -> bool:
+    """Whether a column is remarks. Yes and no, or a word or an amount for each class, is not."""
+    if head.removesuffix("s") in _NOTE_HEADS and not all(map(_NUMBER.fullmatch, cells)):
+        return True
+    filled = [cell for cell in cells if cell]
+    if any(_VALUE.fullmatch(cell) for cell in filled):
+        return False
+    return len(filled) < len(cells) or any(" " in cell for cell in filled)
+
+
+def _check_widths(path: Path, first: Row, body: list[Row], ignored: list[int]) -> None:
+    def width(row: Row) -> int:
+        return sum(column not in ignored for column in range(len(row.cells)))
+
+    for row in body:
+        if width(row) != width(first):
+            raise DataError(
+                f"{path}, line {row.line}, has {width(row)} cells where {width(first)} are "
+                "expected. Fill in empty cells. Put decimal commas in quotes, or separate with "
+                "semicolons."
+            )
 
 
 def _split_header(path: Path, rows: list[Row]) -> tuple[Row | None, list[Row]]:
@@ -106,7 +135,7 @@ def _heads_classes(row: Row) -> bool:
 
 def _is_above_data(row: Row) -> bool:
     """Whether a row has no name or no number, or else a cell that heads the column of classes."""
-    numbers = any(re.fullmatch(r"[-+.,\deE]*\d[.,]?", cell) for cell in row.cells[1:])
+    numbers = any(map(_NUMBER.fullmatch, row.cells[1:]))
     return not numbers or not row.cells[0] or _heads_classes(row)
 
 
@@ -152,7 +181,6 @@ def _vectors(path: Path, rows: list[Row]) -> Arrays:
         vector = np.array([_number(path, row, cell) for cell in row.cells[1:]], np.float32)
         if not np.array_equal(vectors.setdefault(name, vector), vector):
             raise DataError(f"{path}, line {row.line}, describes {name!r} again. Keep one row.")
-    check_distinct(vectors, [])
     *others, last = vectors.values()
     if name.casefold() in _TOTALS and np.allclose(last, np.sum(others, axis=0), rtol=0.01):
         del vectors[name]  # a spreadsheet's row of sums would skew every column's scale
@@ -167,7 +195,8 @@ def _number(path: Path, row: Row, cell: str) -> float:
     if not abs(value) < 1e30:
         raise DataError(
             f"{path}, line {row.line}: {cell!r} is not a plain number. "
-            "Every column but the class needs numbers, with no unit or thousands separator."
+            "Attributes are numbers, with no unit or thousands separator. "
+            "To have a column passed over, head it 'notes'."
         )
     return value
 

@@ -46,6 +46,8 @@ def unpack(data: Any, label_count: int | None = None, images: Place | None = Non
         return _from_data_set(data)
     if not isinstance(data, Iterable) or getattr(data, "ndim", 1) == 0:
         raise _refusal(data)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (1,):  # a column cut from a table
+        data = data[:, 0]
     rest = iter(data)
     first = list(itertools.islice(rest, 1))  # so that a loader of batches is refused unread
     if first and isinstance(first[0], list | tuple) and not (_is_pair(*first) or _is_row(*first)):
@@ -179,9 +181,11 @@ def _from_table(table: Any, images: Place | None) -> Contents:
         heads = list(table.column_names if hasattr(table, "column_names") else table.columns)
     kind = f"The {type(table).__name__}"
     paths, labels = columns_of([str(head) for head in heads], kind, ids=images is not None)
+    if paths < 0 and is_array(table) and as_array(table).dtype.kind in "biuf":
+        return Contents(as_array(table))
+    if paths < 0 and len(heads) == 1 and not isinstance(table, Mapping):
+        paths, labels = 0, -1
     if paths < 0:
-        if is_array(table) and as_array(table).dtype.kind in "biuf":
-            return Contents(as_array(table))
         raise DataError(
             f"{kind} has no column of images among {some(heads) or 'its columns'}. "
             "Name the columns 'path' and 'label'."

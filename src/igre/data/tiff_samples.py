@@ -86,15 +86,12 @@ def _inflated(segment: bytes, page: Any, rows: int, row_bytes: int) -> Array:
 def _unpredicted(rows: Array, page: Any, bands: int) -> Array:
     """Samples from bytes, as TIFF 6.0 (section 14) and Adobe's Technical Note 3 define them."""
     shape, size = (len(rows), -1, bands), page.dtype.itemsize
-    samples: Array
     if page.predictor == PREDICTOR.FLOATINGPOINT:
         summed = rows.reshape(shape)
         np.cumsum(summed, axis=1, out=summed)
         interleaved = np.ascontiguousarray(rows.reshape(len(rows), size, -1).swapaxes(1, 2))
-        samples = interleaved.view(page.dtype.newbyteorder(">"))
-        return samples.reshape(shape)
+        return np.asarray(interleaved.view(page.dtype.newbyteorder(">"))).reshape(shape)
     if page.predictor == PREDICTOR.HORIZONTAL:
         whole = rows.view(f"{page.parent.byteorder}u{size}").reshape(shape)
         np.cumsum(whole, axis=1, dtype=f"u{size}", out=whole)
-    samples = rows.view(page.dtype.newbyteorder(page.parent.byteorder))
-    return samples.reshape(shape)
+    return np.asarray(rows.view(page.dtype.newbyteorder(page.parent.byteorder))).reshape(shape)
