@@ -1,8 +1,7 @@
 """`igre evaluate`."""
 
-import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +12,7 @@ from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.system.files import check_output
+from igre.system.shell import quoted
 
 
 def evaluate(
@@ -26,6 +26,7 @@ def evaluate(
     ] = None,
     label: options.Label = None,
     classes: options.Classes = None,
+    images: options.ImagesFolder = None,
     reject: options.Reject = DEFAULT_REJECT,
     backbone: options.Backbone = None,
     encoding: options.Encoding = "utf-8",
@@ -38,25 +39,22 @@ def evaluate(
 
     if report:
         check_output(report, force, model, data)
-    command = f"igre evaluate {shlex.quote(str(model))} {{}}"
+    command = f"igre evaluate {quoted(model)} {{}}"
     with output.progress() as progress:
         classifier = Classifier.load(
             model, backbone=backbone, device=device, precision=precision, progress=progress
         )
-        parts = read_labelled(data, None, Reading(label, classes, encoding, "test", command))
+        parts = read_labelled(
+            data, None, Reading(label, classes, encoding, "test", command, images)
+        )
         evaluation = evaluate_parts(classifier, parts, reject)
     scores = evaluation.to_dict()
     if form == "json":
         output.as_json(scores)
     else:
-        counts = scores["class_counts"]
-        rows = [[name, counts[name], f"{share:.1%}"] for name, share in scores["per_class"].items()]
-        output.table(["class", "images", "accuracy"], rows, numbers=(1, 2))
-        output.result(
-            f"\nAccuracy {scores['accuracy']:.1%} on {count(scores['count'], 'image')} "
-            f"(balanced {scores['balanced_accuracy']:.1%}). Calibration error {scores['ece']:.3f}. "
-            f"Called unknown: {scores['unknown_rate']:.1%}."
-        )
+        _print_classes(scores)
+        _print_thresholds(scores)
+        _print_summary(scores)
     if untaught := scores["unknown_classes"]:
         output.note(
             f"The model does not know {count(len(untaught), 'class')} of the data: "
@@ -70,3 +68,43 @@ def evaluate(
         write_report(report, evaluation, title=model.name)
         output.note(f"Wrote {report}.")
     output.finish(evaluation.data.unreadable, evaluation.data.notes)
+
+
+def _print_classes(scores: dict[str, Any]) -> None:
+    rows = [
+        [name, images, *(_part(x, images) for x in scores["class_outcomes"][name].values())]
+        for name, images in scores["class_counts"].items()
+    ]
+    header = ["class", "images", "right and known", "right but unknown", "wrong"]
+    output.table(header, rows, numbers=range(1, 5))
+
+
+def _print_thresholds(scores: dict[str, Any]) -> None:
+    images, untaught = scores["count"], sum(scores["unknown_classes"].values())
+    header = ["min confidence", "answered", "of those, wrong", "left to a person"]
+    rows = [
+        [
+            f"{one['min_confidence']:g}",
+            _part(one["answered"], images),
+            _part(one["wrong"], one["answered"]),
+            _part(images - one["answered"], images),
+            *([_part(one["untaught_answered"], untaught)] if untaught else []),
+        ]
+        for one in scores["thresholds"]
+    ]
+    output.result()
+    output.table(header + ["not taught, yet answered"] * bool(untaught), rows, numbers=range(1, 5))
+
+
+def _print_summary(scores: dict[str, Any]) -> None:
+    right, unknown, wrong = (f"{x / scores['count']:.1%}" for x in scores["outcomes"].values())
+    output.result(
+        f"\nRight and known {right}, right but called unknown {unknown}, wrong {wrong}.\n"
+        f"Accuracy {scores['accuracy']:.1%} on {count(scores['count'], 'image')} "
+        f"(balanced {scores['balanced_accuracy']:.1%}), which counts both kinds of right.\n"
+        f"Calibration error {scores['ece']:.3f}. Called unknown: {scores['unknown_rate']:.1%}."
+    )
+
+
+def _part(part: int, whole: int) -> str:
+    return f"{part:,} {part / max(whole, 1):7.1%}"

@@ -11,6 +11,10 @@ Classes = Annotated[
     Literal["top", "leaf"] | None,
     typer.Option(help="In nested folders, the level that names the classes."),
 ]
+ImagesFolder = Annotated[
+    Path | None,
+    typer.Option("--images", metavar="FOLDER", help="The folder that holds a list's images."),
+]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The encoding of CSV files.")]
 Backbone = Annotated[
     str | None,

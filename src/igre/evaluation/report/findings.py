@@ -1,34 +1,50 @@
 """The rows of the report's tables."""
 
 import base64
-import io
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from igre.data.dataset import rows_by_label
-from igre.data.images import ImageSource, read_image
+from igre.data.images import ImageSource
+from igre.data.thumbnails import thumbnail
 from igre.errors import ImageError
-from igre.evaluation.scoring import Evaluation
+from igre.evaluation.scoring import Evaluation, Outcomes
 
-MOST_MISTAKES, MOST_OF_A_KIND = 24, 3
-_THUMBNAIL = 200
+MOST_OF_A_CLASS, AMPLE, FEWEST_OF_A_CLASS = 50, 500, 2
+"""Once the worse classes have shown `AMPLE` mistakes, each further class shows its fewest."""
+_THUMBNAIL = 160
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """An image that was given the wrong class, or called unknown."""
+
+    input: str
+    predicted: str
+    confidence: float
+    known: bool
+    thumbnail: str | None
+    """A data URI."""
 
 
 @dataclass(frozen=True)
 class ClassResult:
     """How the images of a class that the model knows fared."""
 
+    rank: int
     name: str
     images: int
-    correct: int
+    outcomes: Outcomes
     mistaken_for: str | None
     """The most frequent wrong answer."""
+    mistakes: list[Mistake]
+    """Wrong answers before unknown ones, and the surest first."""
 
     @property
-    def accuracy(self) -> float:
-        return self.correct / self.images
+    def correct(self) -> int:
+        return self.images - self.outcomes.wrong
 
 
 @dataclass(frozen=True)
@@ -54,19 +70,6 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Mistake:
-    """One wrong answer."""
-
-    input: str
-    truth: str
-    predicted: str
-    confidence: float
-    known: bool
-    thumbnail: str | None
-    """A data URI."""
-
-
-@dataclass(frozen=True)
 class Stranger:
     """How the images of a class that the model does not know fared."""
 
@@ -77,15 +80,22 @@ class Stranger:
 
 
 def by_class(evaluation: Evaluation) -> list[ClassResult]:
-    """Worst first."""
-    results = []
-    for name, rows in rows_by_label(evaluation.truth).items():
-        if evaluation.taught[rows[0]]:
-            answers = Counter(evaluation.predicted[rows])
-            correct = answers.pop(name, 0)
-            usual = answers.most_common(1)[0][0] if answers else None
-            results.append(ClassResult(name, len(rows), correct, usual))
-    return sorted(results, key=lambda one: (one.accuracy, -one.images))
+    """Worst first, by the share that was right and known."""
+    classes = [
+        (name, rows, evaluation.outcomes(rows))
+        for name, rows in rows_by_label(evaluation.truth).items()
+        if evaluation.taught[rows[0]]
+    ]
+    classes.sort(key=lambda one: (one[2].right_and_known / len(one[1]), -one[2].wrong))
+    results, names, left = [], evaluation.data.short_names(), AMPLE
+    for rank, (name, rows, outcomes) in enumerate(classes, 1):
+        answers = Counter(answer for answer in evaluation.predicted[rows] if answer != name)
+        usual = answers.most_common(1)[0][0] if answers else None
+        shown = _missed(evaluation, rows)[: MOST_OF_A_CLASS if left > 0 else FEWEST_OF_A_CLASS]
+        left -= len(shown)
+        mistakes = [_mistake(evaluation, row, names[row]) for row in shown]
+        results.append(ClassResult(rank, name, len(rows), outcomes, usual, mistakes))
+    return results
 
 
 def by_lesson(evaluation: Evaluation, classes: list[ClassResult]) -> list[LessonResult]:
@@ -101,28 +111,13 @@ def by_lesson(evaluation: Evaluation, classes: list[ClassResult]) -> list[Lesson
 
 def confused_pairs(evaluation: Evaluation) -> list[Pair]:
     """Most mistakes first."""
-    rows = _wrong_rows(evaluation)
+    rows = evaluation.taught & (evaluation.truth != evaluation.predicted)
     counts = Counter(zip(evaluation.truth[rows], evaluation.predicted[rows], strict=True))
     pairs: dict[frozenset[str], Pair] = {}
     for (first, second), count in counts.most_common():
         pair = Pair(first, second, count, counts[second, first])
         pairs.setdefault(frozenset((first, second)), pair)
     return sorted(pairs.values(), key=lambda pair: -pair.forth - pair.back)
-
-
-def worst_mistakes(evaluation: Evaluation) -> list[Mistake]:
-    """The surest wrong answers, with only a few of each kind. Those called unknown come last."""
-    known, confidence = evaluation.known, evaluation.confidence
-    seen: Counter[tuple[str, str]] = Counter()
-    mistakes: list[Mistake] = []
-    for row in sorted(_wrong_rows(evaluation), key=lambda x: (not known[x], -confidence[x])):
-        kind = evaluation.truth[row], evaluation.predicted[row]
-        seen[kind] += 1
-        if seen[kind] <= MOST_OF_A_KIND and len(mistakes) < MOST_MISTAKES:
-            name = (evaluation.data.inputs and evaluation.data.inputs[row]) or f"#{row}"
-            picture = _thumbnail(evaluation.sources[row])
-            mistakes.append(Mistake(name, *kind, confidence[row], known[row], picture))
-    return mistakes
 
 
 def untaught_classes(evaluation: Evaluation) -> list[Stranger]:
@@ -140,19 +135,22 @@ def untaught_classes(evaluation: Evaluation) -> list[Stranger]:
     return sorted(strangers, key=lambda one: one.rejected)
 
 
-def _wrong_rows(evaluation: Evaluation) -> list[int]:
-    wrong = evaluation.taught & (evaluation.truth != evaluation.predicted)
-    return list(np.flatnonzero(wrong).tolist())
+def _missed(evaluation: Evaluation, rows: list[int]) -> list[int]:
+    right = evaluation.truth[rows] == evaluation.predicted[rows]
+    known = evaluation.known[rows]
+    order = np.lexsort((-evaluation.confidence[rows], ~known, right))
+    return [rows[place] for place in order if not (right[place] and known[place])]
 
 
-def _thumbnail(source: ImageSource | None) -> str | None:
+def _mistake(evaluation: Evaluation, row: int, name: str) -> Mistake:
+    answer = evaluation.predicted[row], evaluation.confidence[row], evaluation.known[row]
+    return Mistake(name, *answer, _data_uri(evaluation.sources[row]))
+
+
+def _data_uri(source: ImageSource | None) -> str | None:
     if source is None:
         return None
     try:
-        picture = read_image(source, at_least=_THUMBNAIL).copy()  # it may be the caller's own
+        return "data:image/jpeg;base64," + base64.b64encode(thumbnail(source, _THUMBNAIL)).decode()
     except ImageError:  # the file has gone since it was embedded
         return None
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    picture.info = {}  # Pillow would carry a JPEG's comment over
-    picture.save(encoded := io.BytesIO(), "JPEG", quality=75)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

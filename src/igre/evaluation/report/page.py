@@ -22,11 +22,7 @@ def write_report(path: PathLike, evaluation: Evaluation, title: str = "Model") -
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {
-        "percent": "{:.1%}".format,
-        "number": "{:,}".format,
-        "file_name": lambda name: Path(name).name,
-    }
+    templates.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
     taught, classes = evaluation.taught, findings.by_class(evaluation)
     correct = evaluation.truth == evaluation.predicted
     bins = reliability(evaluation.confidence[taught], correct[taught])
@@ -40,7 +36,7 @@ def write_report(path: PathLike, evaluation: Evaluation, title: str = "Model") -
         pairs=findings.confused_pairs(evaluation),
         bins=list(zip(*bins, strict=True)),
         map=embedding_map(evaluation),
-        mistakes=findings.worst_mistakes(evaluation),
+        unreadable=evaluation.unreadable,
         strangers=findings.untaught_classes(evaluation),
     )
     with replacing(Path(path)) as temporary:
