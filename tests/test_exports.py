@@ -80,6 +80,13 @@ def test_one_hot_rows_without_one_class_are_reported(tmp_path):
     assert "several classes (cat, dog)" in several and "no class" in none
 
 
+def test_a_one_hot_table_may_have_remarks_but_no_other_marks(tmp_path):
+    text = "filename;cat;Remarks;dog\n1.png;1,0;sleepy;0\n2.png;0;;1E+00\n"
+    assert labelled(read(build(tmp_path, *TAUGHT, **{"_classes.csv": text}))) == TAUGHT
+    with pytest.raises(DataError, match="line 4, has 'n/a' for 'dog'"):
+        read(build(tmp_path, **{"_classes.csv": text + "3.png;1;;n/a\n"}))
+
+
 def test_flags_are_not_taken_for_classes(tmp_path):
     build(tmp_path, "1.png", "2.png", **{"x.csv": "path,blurry,dark\n1.png,1,1\n2.png,0,1\n"})
     with pytest.raises(DataError, match="Head those columns"):

@@ -84,8 +84,12 @@ def read_attributes(path: Path, encoding: str = "utf-8") -> Attributes:
     vectors = _vectors(path, body)
     if not header:
         _check_first_row(path, body[0], np.stack(list(vectors.values())))
-    named = some(repr(heads[i]) if heads[i] else i + 1 for i in worded if any(x[i] for x in cells))
-    notes = [f"Passed over the text in column {named} of {path}."] if named else []
+    named = some(
+        repr(heads[i]) if heads[i] else i + 1
+        for i in worded
+        if heads[i] or any(x[i] for x in cells)
+    )
+    notes = [f"Passed over column {named} of {path}, which holds no attribute."] if named else []
     return Attributes(vectors, [heads[i] for i in kept] if header else None, notes)
 
 

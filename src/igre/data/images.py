@@ -124,10 +124,12 @@ def _read(source: ImageSource, at_least: int | None, finish: Finish) -> Image.Im
     remarks = source.remarks if isinstance(source, Watched) else None
 
     def show(opened: Opened) -> Image.Image:
+        remark = opened.remark
         with memory.PIXELS.borrow(opened.cost):
             picture = finish(_as_shown(opened.decode()))
+            del opened  # and with it the decoded file, before another thread may start
         if remarks is not None:
-            remarks.extend(filter(None, (opened.remark, _BLANK * _is_blank(picture))))
+            remarks.extend(filter(None, (remark, _BLANK * _is_blank(picture))))
         return picture
 
     try:
@@ -179,7 +181,7 @@ def _read_file(
 
 
 def _open_tiff(file: IO[bytes]) -> Opened:
-    from igre.data.tiff import open_tiff  # importing tifffile takes a tenth of a second
+    from igre.data.tiff import open_tiff  # importing tifffile takes about 30 ms
 
     return open_tiff(file)
 

@@ -48,7 +48,9 @@ def read_entries(
     rows = read_table(path, encoding, one_column=not labelled)
     header, body, path_column, label_column = _find_columns(path, rows, labelled, finder)
     width = len(header) or max(path_column, label_column) + 1
-    one_hot = label_column < 0 and _is_one_hot(path, header, body, path_column)
+    one_hot = (
+        _one_hot_columns(path, header, body, path_column) if labelled and label_column < 0 else []
+    )
     entries = []
     for row in body:
         if len(row.cells) > width:
@@ -60,7 +62,8 @@ def read_entries(
         for column, what in ((path_column, "path"), (label_column, "label")):
             if not cells[column] and (what == "path" or (labelled and not one_hot)):
                 raise DataError(f"{path}, line {row.line}, has no {what}. Fill it in or remove it.")
-        labels = _marked(header, row, path_column) if one_hot else [cells[label_column]]
+        marks = [(header[column], cells[column]) for column in one_hot]
+        labels = _marked(path, row.line, marks) if one_hot else [cells[label_column]]
         entries.append((cells[path_column], [class_name(x) for x in labels if x]))
     if not entries:
         raise DataError(f"{path} has a header but lists no images.")
@@ -101,7 +104,7 @@ def _find_columns(
         paths, labels = columns_of(row.cells, path)
         if paths >= 0:
             body = [x for x in rows[index + 1 :] if x.cells != row.cells]  # as in joined files
-            if labels >= 0 or not labelled or _is_one_hot(path, row.cells, body, paths):
+            if labels >= 0 or not labelled or _one_hot_columns(path, row.cells, body, paths):
                 return row.cells, body, paths, labels
     raise DataError(
         f"Cannot tell which columns of {path} hold the image and its class. It starts with: "
@@ -120,23 +123,35 @@ def _without_title(rows: list[Row], finder: Finder) -> list[Row]:
     return rows
 
 
-def _is_one_hot(path: Place, header: list[str], body: list[Row], path_column: int) -> bool:
-    """Whether each other column is a class, with a 1 for its images and a 0 for the rest."""
-    marks = [row.cells[:path_column] + row.cells[path_column + 1 :] for row in body]
-    if not header or not all(re.fullmatch(r"([01]([.,]0+)?)?", x) for row in marks for x in row):
-        return False
+def _one_hot_columns(path: Place, header: list[str], body: list[Row], paths: int) -> list[int]:
+    """The columns that are a class each, with a 1 for its images and a 0 for the rest."""
+    columns = []
+    for column in range(len(header)):
+        filled = [cell for row in body for cell in row.cells[column : column + 1] if cell]
+        if column != paths and 2 * sum(_mark(x) is not None for x in filled) > len(filled):
+            columns.append(column)
     if path.name == _ROBOFLOW_TABLE:
-        return len(header) > 1
+        return columns
     # Elsewhere, columns of 0 and 1 that do not exclude each other may be mere flags.
-    return len(header) > 2 and all(sum(x.startswith("1") for x in row) == 1 for row in marks)
+    marks = ([_mark(cell) for i, cell in enumerate(row.cells) if i in columns] for row in body)
+    exclusive = len(columns) > 1 and all(None in row or row.count(True) == 1 for row in marks)
+    return columns if exclusive else []
 
 
-def _marked(header: list[str], row: Row, path_column: int) -> list[str]:
-    return [
-        head
-        for column, (head, cell) in enumerate(zip(header, row.cells, strict=False))
-        if column != path_column and cell.startswith("1") and head != "Unlabeled"  # Roboflow's
-    ]
+def _mark(cell: str) -> bool | None:
+    """True for 1, False for 0 or nothing, and None for anything else."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".") or 0))
+    except ValueError:
+        return None
+
+
+def _marked(path: Place, line: int, cells: list[tuple[str, str]]) -> list[str]:
+    """The classes that a row marks, from each one-hot column's heading and cell."""
+    for head, cell in cells:
+        if _mark(cell) is None:
+            raise DataError(f"{path}, line {line}, has {cell!r} for {head!r}. Put 0 or 1 there.")
+    return [head for head, cell in cells if _mark(cell) and head != "Unlabeled"]  # Roboflow's
 
 
 def _heads(cells: Sequence[str]) -> list[str]:

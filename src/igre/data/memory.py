@@ -1,6 +1,8 @@
 """The limits on one image, and the bound on what all threads together decode at once."""
 
+import ctypes
 import math
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +25,7 @@ class Budget:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = self._free = capacity
+        self._repaid = 0
         self._queue, self._returned = threading.Lock(), threading.Condition()
 
     @contextmanager
@@ -36,8 +39,18 @@ class Budget:
             yield
         finally:
             with self._returned:
+                self._repaid += amount
+                if self._repaid >= self._capacity / 2:
+                    self._repaid = 0
+                    _return_to_system()
                 self._free += amount
                 self._returned.notify_all()
+
+
+def _return_to_system() -> None:
+    """Otherwise glibc keeps what each thread has freed, and memory grows with the threads."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 # A thread that borrows from both takes them in this order, so none can wait for another for ever.
