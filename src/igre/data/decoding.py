@@ -26,7 +26,8 @@ from igre.errors import ImageError
 # Pillow's other formats stay closed: some of them, such as EPS, start outside programs.
 _PLUGINS = ("Jpeg", "Png", "WebP", "Bmp", "Gif", "Avif", "Ppm")
 # Bytes for each pixel at the peak of decoding. These decoders also hold the whole file.
-_HUNGRY = {"WEBP": 16, "AVIF": 13, "HEIF": 8.5}
+_HUNGRY = {"WEBP": 17, "AVIF": 17, "HEIF": 17}
+_PHONE_HEIF = 8.5  # with 8 bits, no alpha, and colour at half the resolution
 
 RAW_PHOTO = "a camera's raw photo, which igre does not develop. Export it as JPEG or TIFF"
 
@@ -89,7 +90,9 @@ def open_file(file: IO[bytes], at_least: int | None) -> Opened:
         return Opened(cost(image.size, 6 * width * height), lambda: _read_ppm(image, file))
     if at_least:
         image.draft(None, (at_least, at_least))
-    decoding = _HUNGRY.get(image.format or "", 4) * math.prod(image.size)
+    stored = (image.mode, image.info.get("bit_depth"), image.info.get("chroma"))
+    each = _PHONE_HEIF if stored == ("RGB", 8, 420) else _HUNGRY.get(image.format or "", 4)
+    decoding = each * math.prod(image.size)
     if image.format in _HUNGRY:
         decoding += file.seek(0, io.SEEK_END)
     elif image.info.get("progressive"):  # every coefficient is held, however small the result
