@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import labels_of, photo
+from helpers import blobs, labels_of, photo
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -57,6 +57,14 @@ def test_one_grey_array_is_one_image():
     assert read_labelled(grey, None, Reading(label="red"))[0].labels == ["red"]
     (rows,) = read_labelled(grey, range(len(grey)), Reading())
     assert rows.values.shape == grey.shape
+
+
+def test_a_grey_array_of_floats_is_not_taught_as_embeddings():
+    grey = np.asarray(photo("red").convert("L").resize((200, 200))) / 255
+    with pytest.raises(igre.DataError, match="one grey image or 200 embeddings"):
+        read_labelled(grey, None, Reading(label="red"))
+    (rows,) = read_labelled(blobs({"a": 40})[0], None, Reading(label="a"))
+    assert len(rows.values) == 40
 
 
 def test_data_sets_of_pairs():

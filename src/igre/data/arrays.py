@@ -41,6 +41,15 @@ def as_samples(values: Array) -> Array:
     return values
 
 
+def looks_like_picture(matrix: Array) -> bool:
+    """Whether neighbours are alike across and down, as pixels are and an embedding's are not."""
+    if min(matrix.shape) < 16 or matrix.dtype.kind not in "if":
+        return False
+    part = matrix[:1024, :1024].astype(np.float64)
+    steps = [np.abs(np.diff(part, axis=axis)).mean() / 0.6 for axis in (0, 1)]
+    return bool(steps[0] < part.std(axis=0).mean() and steps[1] < part.std(axis=1).mean())
+
+
 def check_not_normalised(values: Array) -> None:
     """Refuse pixels that were centred for a network, since their colours cannot be had back."""
     if values.dtype.kind != "f" or not values.size:

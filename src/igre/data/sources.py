@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from igre.data.archives import Place, Zipped, place_of
+from igre.data.arrays import looks_like_picture
 from igre.data.containers import unpack
 from igre.data.dataset import Embeddings, Images, check_embeddings
 from igre.data.embeddings import read_embeddings
@@ -55,6 +56,11 @@ def read_labelled(data: Any, labels: Any, how: Reading) -> list[Images | Embeddi
         return _without_repeats([_read_path(path, how) for path in paths.values()])
     if given is None and how.label is not None:
         _check_one_class("The data", map(str, contents.labels or []))
+        if isinstance(items, np.ndarray) and looks_like_picture(items):
+            raise DataError(
+                f"An array of shape {items.shape} could be one grey image or {len(items)} "
+                "embeddings. Put an image in a list, or give embeddings a label each in `labels`."
+            )
         given = [how.label] * len(items)
     if (given := contents.labels if given is None else given) is None:
         raise DataError("These inputs have no classes. Give `labels`, or `label=` for one class.")
