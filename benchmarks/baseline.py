@@ -1,6 +1,6 @@
 """What a competent user would write without igre: timm in eager float32 with a DataLoader.
 
-Usage: baseline.py learn MODEL FOLDER, or baseline.py predict MODEL IMAGE
+Usage: baseline.py base|small learn MODEL FOLDER, or baseline.py base|small predict MODEL IMAGE
 """
 
 import sys
@@ -12,8 +12,8 @@ from PIL import Image
 from torchvision import datasets, transforms
 
 if __name__ == "__main__":
-    action, model, data = sys.argv[1:]
-    network = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224)
+    size, action, model, data = sys.argv[1:]
+    network = timm.create_model(f"vit_{size}_patch14_dinov2.lvd142m", pretrained=True, img_size=224)
     network.eval()
     prepare = transforms.Compose(
         [

@@ -99,11 +99,15 @@ def main():
     show("`igre predict`", "", *default)
     for file, size, *answers in zip(files, sizes, small, large, strict=True):
         show(f"Exported, {file.stem}", f"{size:.1f} MB", *answers)
-    agreement = np.mean(small[0][:, 0] == reference[:, 0])
-    gap = max(abs(accuracy(x[0]) - accuracy(own)) for x in (small, large) for own in default)
-    print(f"\nThe float32 file gives {agreement:.1%} of the labels (goal {LEAST_AGREEMENT:.0%}).")
-    print(f"Its accuracy is within {gap:.1f} points of the default's (goal {MOST_POINTS}).")
-    sys.exit(int(agreement < LEAST_AGREEMENT or round(gap, 6) > MOST_POINTS))
+    pairs = [(small[0], reference), (small[1], default[0])]
+    exact, usual = (np.mean(theirs[:, 0] == ours[:, 0]) for theirs, ours in pairs)
+    gap = max(
+        abs(accuracy(x[1]) - accuracy(y)) for x, y in zip((small, large), default, strict=True)
+    )
+    print(f"\nThe float32 file gives {exact:.1%} of float32's labels (goal {LEAST_AGREEMENT:.0%}).")
+    print(f"The int8 file gives {usual:.1%} of the labels of `igre predict`.")
+    print(f"Its accuracy is within {gap:.1f} points of that (goal {MOST_POINTS}).")
+    sys.exit(int(exact < LEAST_AGREEMENT or round(gap, 6) > MOST_POINTS))
 
 
 if __name__ == "__main__":

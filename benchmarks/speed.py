@@ -1,6 +1,10 @@
 """Speed and memory, as ratios to a baseline in the same run. It needs an otherwise idle machine.
 
-The part `rivals` needs AVALANCHE_PYTHON, the Python of an environment with avalanche-lib.
+    python benchmarks/speed.py [PART...]
+
+Each row gives the work, the two figures, their ratio, the same ratio of processor time (which a
+busy machine disturbs less), and the goal. The part `rivals` needs AVALANCHE_PYTHON, the Python of
+an environment with avalanche-lib.
 """
 
 import compileall
@@ -11,19 +15,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from common import DATA, arrays, main, pair, row
+from common import DATA, WORK, arrays, main, pair, row
+from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import igre
-from igre.backbones.spec import DEFAULT_BACKBONE
+from igre.backbones.builtin import BUILT_IN
+from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Embeddings
 
 HERE, PHOTOS = Path(__file__).parent, DATA / "grocery-20" / "train"
 IGRE, BASELINE = [sys.executable, "-m", "igre"], [sys.executable, HERE / "baseline.py"]
 PHOTO = min(PHOTOS.glob("*/*"))
+BACKBONES, ON_CPU = ("base", "small"), ("--device", "cpu")
 scratch = Path(tempfile.mkdtemp())
 compileall.compile_dir(Path(igre.__file__).parent, quiet=1)  # as pip does for every package
 
@@ -33,18 +42,24 @@ import json, resource, subprocess, sys, time
 start = time.perf_counter()
 out = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE, text=True).stdout
 unit = 1e6 if sys.platform == "darwin" else 1e3
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / unit
-print(json.dumps([time.perf_counter() - start, peak, out]))
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+seconds = [time.perf_counter() - start, used.ru_utime + used.ru_stime]
+print(json.dumps([*seconds, used.ru_maxrss / unit, out]))
 """
 
 
-def measure(*command):
-    """A command's seconds, peak megabytes and output."""
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    megabytes: float
+    output: str
+
+
+def measure(*command, **environment):
+    """What a command costs, with no network."""
     launched = [sys.executable, "-c", LAUNCHER, *map(str, command)]
-    quiet = os.environ | {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"}
-    return json.loads(
-        subprocess.run(launched, check=True, stdout=subprocess.PIPE, env=quiet).stdout
-    )
+    quiet = os.environ | {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"} | environment
+    return Cost(*json.loads(subprocess.check_output(launched, env=quiet)))
 
 
 def best_of(repeats, work):
@@ -56,55 +71,98 @@ def best_of(repeats, work):
     return min(times)
 
 
-def report(work, first, second, unit, goal, at_most=False):
+def report(work, first, second, unit, goal, at_most=False, processor=""):
     ratio = first / second
-    met = (
-        "" if goal is None else "met" if (ratio <= goal if at_most else ratio >= goal) else "MISSED"
-    )
-    wanted = "" if goal is None else f"{'at most' if at_most else 'at least'} {goal}"
-    row(work, f"{first:.3g} / {second:.3g} {unit}", f"{ratio:.2f}", wanted, met)
+    met = "met" if (ratio <= goal if at_most else ratio >= goal) else "MISSED"
+    wanted = f"{'at most' if at_most else 'at least'} {goal}"
+    row(work, f"{first:.4g} / {second:.4g} {unit}", f"{ratio:.2f}", processor, wanted, met)
+
+
+def report_time(work, first, second, goal, at_most=False):
+    processor = f"{first.processor_seconds / second.processor_seconds:.2f}"
+    report(work, first.seconds, second.seconds, "s", goal, at_most, processor)
+
+
+def report_memory(first, second, goal, at_most=False):
+    report("Its peak memory", first.megabytes, second.megabytes, "MB", goal, at_most)
 
 
 def large_photos():
-    """100 JPEGs of 12 megapixels, with grain, so that they weigh what a phone's do."""
+    """100 different JPEGs of 12 megapixels, with grain, so that they weigh what a phone's do."""
     grain = np.random.default_rng(0).normal(0, 4, (3000, 4000, 1)).astype(np.int16)
-    for path in sorted(PHOTOS.glob("*/*"))[::20]:
-        pixels = np.asarray(Image.open(path).resize((4000, 3000))) + grain
-        (folder := scratch / "large" / path.parent.name).mkdir(parents=True)
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / "0.jpg", quality=90)
-        for copy in range(1, 5):
-            shutil.copy(folder / "0.jpg", folder / f"{copy}.jpg")
-    return scratch / "large"
+    for path in sorted(PHOTOS.glob("*/*"))[::4]:
+        large = WORK / "12-megapixels" / path.parent.name / f"{path.stem}.jpg"
+        if not large.exists():
+            large.parent.mkdir(parents=True, exist_ok=True)
+            pixels = np.asarray(Image.open(path).convert("RGB").resize((4000, 3000))) + grain
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(large, quality=90)
+    return WORK / "12-megapixels"
 
 
-def photos():
-    igre.Classifier().learn([PHOTO], label="the backbone is now cached")
-    folders = {"400 small photos": (PHOTOS, 1.8), "100 12-megapixel JPEGs": (large_photos(), 2.5)}
-    seconds = {}
-    for name, (folder, _) in folders.items():
-        theirs, ours = (
-            [*BASELINE, "learn", scratch / "means.pt"],
-            [*IGRE, "learn", scratch / f"{name}.igre"],
+def prepare(backbone):
+    """Download the weights for both sides, and leave igre's graph in its cache."""
+    hf_hub_download(BUILT_IN[backbone].repository, "model.safetensors")
+    igre.Classifier(backbone, device="cpu").embed([PHOTO])
+
+
+def has_vnni():
+    """Whether the processor has instructions for int8 products, as far as Linux tells."""
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "vnni" in flags.read_text()
+
+
+def photos(backbone):
+    prepare(backbone)
+    for name, folder in {
+        "400 small photos": PHOTOS,
+        "100 of 12 megapixels": large_photos(),
+    }.items():
+        model = scratch / f"{backbone}, {name}"
+        theirs = measure(*BASELINE, backbone, "learn", f"{model}.pt", folder)
+        ours = measure(*IGRE, "learn", f"{model}.igre", folder, "--backbone", backbone, *ON_CPU)
+        goal = 5 if has_vnni() else 2
+        report_time(f"`{backbone}`, {name} to a model: baseline / igre", theirs, ours, goal)
+
+
+def cold():
+    import torch
+
+    for backbone in BACKBONES:
+        prepare(backbone)
+        model, means = synthetic_model(backbone, 20, 20), scratch / "means.pt"
+        torch.save((list(range(20)), torch.randn(20, BUILT_IN[backbone].width)), means)
+        theirs = min(measure(*BASELINE, backbone, "predict", means, PHOTO) for _ in range(3))
+        ours = min(measure(*IGRE, "predict", model, PHOTO) for _ in range(3))
+        report_time(
+            f"`{backbone}`, a prediction from a cold process: baseline / igre", theirs, ours, 6
         )
-        seconds[name] = np.array([measure(*command, folder)[0] for command in (theirs, ours)])
-    commands = (
-        [*BASELINE, "predict", scratch / "means.pt"],
-        [*IGRE, "predict", scratch / f"{name}.igre"],
+        report_memory(theirs, ours, 3)
+        first = min(
+            measure(*IGRE, "predict", model, PHOTO, IGRE_CACHE=tempfile.mkdtemp(dir=scratch))
+            for _ in range(3)
+        )
+        report_time("The first prediction ever: the baseline's cold one / igre", theirs, first, 1)
+
+
+def install():
+    """The size of a fresh environment with the base install, pip and compiled modules included."""
+    subprocess.run([sys.executable, "-m", "venv", home := scratch / "venv"], check=True)
+    subprocess.run([home / "bin" / "python", "-m", "pip", "install", "-q", HERE.parent], check=True)
+    size = sum(path.lstat().st_size for path in home.rglob("*") if path.is_file()) / 1e6
+    row(
+        "The base install",
+        f"{size:.0f} MB",
+        "",
+        "",
+        "at most 550",
+        "met" if size <= 550 else "MISSED",
     )
-    cold, memory, _ = zip(
-        *(min(measure(*c, PHOTO) for _ in range(3)) for c in commands), strict=True
-    )
-    for name, (_, goal) in folders.items():
-        report(f"{name} to a model: baseline / igre", *seconds[name], "s", goal)
-        report("The same, less start-up", *(seconds[name] - cold), "s", None)
-    report("One prediction from a cold process: baseline / igre", *cold, "s", 5)
-    report("Its peak memory", *memory, "MB", 3)
 
 
 def rivals():
     files = pair("cifar100-resnet18")
     (x, y), (test_x, _) = map(arrays, files)
-    theirs = measure(os.environ["AVALANCHE_PYTHON"], HERE / "avalanche_times.py", *files)[2]
+    theirs = measure(os.environ["AVALANCHE_PYTHON"], HERE / "avalanche_times.py", *files).output
     slda, fecam = json.loads(theirs.splitlines()[-1])
 
     def learn():
@@ -150,54 +208,70 @@ def langevin():
     report(f"A Langevin chain of {s.langevin_steps} steps: autograd / igre", *times, "ms", 3)
 
 
-def synthetic(classes, each):
+def synthetic(classes, each, width=384):
     rng = np.random.default_rng(0)
-    embeddings = rng.standard_normal((classes, each, 384), np.float32)
-    embeddings += rng.standard_normal((classes, 1, 384), np.float32)
-    return embeddings.reshape(-1, 384), [f"class {n}" for n in range(classes) for _ in range(each)]
+    embeddings = rng.standard_normal((classes, each, width), np.float32)
+    embeddings += rng.standard_normal((classes, 1, width), np.float32)
+    labels = [f"class {n}" for n in range(classes) for _ in range(each)]
+    return embeddings.reshape(-1, width), labels
+
+
+def synthetic_model(backbone, classes, each):
+    """The file of a model that reads photos with the backbone, but was taught random rows."""
+    spec = BackboneSpec.of_built_in(backbone)
+    width = BUILT_IN[backbone].width + spec.early_width
+    model, path = igre.Classifier(), scratch / f"{backbone}-{classes}-{each}.igre"
+    model.learn(Embeddings(*synthetic(classes, each, width), spec.to_dict()))
+    model.save(path)
+    return path
 
 
 def one_size(classes, each, queries):
-    """The seconds and peak megabytes of the commands that learn and predict."""
+    """The costs of the commands that learn and predict."""
     x, y = synthetic(classes, each)
     np.savez(scratch / "train.npz", embeddings=x, labels=y)
     np.savez(scratch / "test.npz", embeddings=x[:queries])
     model = scratch / f"{classes}-{each}.igre"
     learning = measure(*IGRE, "learn", model, scratch / "train.npz")
-    return learning[:2], measure(*IGRE, "predict", model, scratch / "test.npz", "--format", "csv")[
-        :2
-    ]
+    return learning, measure(*IGRE, "predict", model, scratch / "test.npz", "--format", "csv")
 
 
-def scaling():
-    for name, sizes in {
-        "200,000 / 20,000 images": [(100, 2000, 200_000), (100, 200, 20_000)],
-        "10,000 / 1,000 classes": [(10_000, 10, 10_000), (1000, 10, 10_000)],
-    }.items():
-        results = [one_size(*size) for size in sizes]
-        for work, large, small in zip(("Learning", "Predicting"), *results, strict=True):
-            report(f"{work}, {name}", large[0], small[0], "s", 12, at_most=True)
-            report("Its peak memory", large[1], small[1], "MB", 12, at_most=True)
+def growth(name, *sizes):
+    results = [one_size(*size) for size in sizes]
+    for work, large, small in zip(("Learning", "Predicting"), *results, strict=True):
+        report_time(f"{work}, {name}", large, small, 12, at_most=True)
+        report_memory(large, small, 12, at_most=True)
 
 
 def many_classes():
-    adding, answering = [], []
+    prepare("base")
+    answering, correcting = [], []
     for classes in (1000, 10):
-        model = igre.Classifier()
-        model.learn(Embeddings(*synthetic(classes, 70), {"name": DEFAULT_BACKBONE}))  # full rank
-        answering.append(1000 * best_of(20, lambda model=model: model.predict(PHOTO)))
-        times = []
-        for repeat in range(3):
-            model.save(path := scratch / f"{classes} classes {repeat}.igre")
-            times.append(measure(*IGRE, "learn", path, PHOTO.parent, "--label", "new")[0])
-        adding.append(min(times))
-    report("Adding a class of 20 photos, 1,000 / 10 classes", *adding, "s", 1.5, at_most=True)
-    report("A loaded model's answer for one photo", *answering, "ms", 1.5, at_most=True)
+        model = synthetic_model("base", classes, 30)
+        answering.append(min(measure(*IGRE, "predict", model, PHOTO) for _ in range(3)))
+        correcting.append(
+            min(
+                measure(*IGRE, "learn", model, photo, "--label", "class 0", *ON_CPU)
+                for photo in sorted(PHOTO.parent.iterdir())[:3]
+            )
+        )
+    report_time("A cold prediction, 1,000 / 10 classes of 30", *answering, 2, at_most=True)
+    report_time("One correction, likewise", *correcting, 2, at_most=True)
 
 
 try:
     main(
-        photos=photos, rivals=rivals, langevin=langevin, scaling=scaling, many_classes=many_classes
+        photos_base=partial(photos, "base"),
+        photos_small=partial(photos, "small"),
+        cold=cold,
+        many_classes=many_classes,
+        more_images=partial(
+            growth, "200,000 / 20,000 images", (100, 2000, 200_000), (100, 200, 20_000)
+        ),
+        more_classes=partial(growth, "5,000 / 500 classes", (5000, 10, 5000), (500, 10, 5000)),
+        install=install,
+        rivals=rivals,
+        langevin=langevin,
     )
 finally:
     shutil.rmtree(scratch)
