@@ -15,7 +15,7 @@ from igre.backbones import store
 from igre.backbones.graphs import NoGraphError, graph
 from igre.backbones.probe import take_probe
 from igre.backbones.spec import CALLABLE, BackboneSpec
-from igre.data.dataset import Embeddings, Images, Unreadable, check_embeddings, fingerprint
+from igre.data.dataset import Embeddings, Images, Unreadable, Watch, check_embeddings, fingerprint
 from igre.data.images import ImageSource, read_image, read_pixels
 from igre.errors import BackboneError, ImageError, SettingsError
 from igre.system.devices import choose_device
@@ -53,7 +53,8 @@ class Embedder:
         """The embeddings of the readable images. The others are listed in `unreadable`."""
         values, prints, unreadable = np.empty((0, 0), np.float32), [], []
         kept: list[int] = []
-        for index, outcome in enumerate(self.stream(images.sources, progress)):
+        watch = Watch(images)
+        for index, outcome in enumerate(self.stream(watch.sources, progress)):
             if isinstance(outcome, ImageError):
                 unreadable.append(Unreadable(images.name(index), str(outcome)))
                 continue
@@ -69,7 +70,7 @@ class Embedder:
             [images.name(index) for index in kept],
             prints,
             images.unreadable + unreadable,
-            images.notes,
+            watch.notes(),
             names=[images.short_name(index) for index in kept],
         )
 

@@ -67,13 +67,14 @@ def _is_ready(path: Path) -> bool:
 def _make(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> None:
     if not spec.built_in:
         require("torch", f"Preparing the backbone {spec.name}")
+    source = None if spec.built_in or kind == "float32" else graph(spec, "float32", progress)
     stage = f"Preparing the backbone in {kind} (once)"
     progress(stage, 0, 0)
     with writing(path) as temporary:
         if spec.built_in:
             model = built_in_graph(spec, kind != "float32", progress)
             temporary.write_bytes(model.SerializeToString())
-        elif verdict := _convert(spec, kind, temporary, progress):
+        elif verdict := _convert(spec, kind, source, temporary, progress):
             write_note(note_of(path), {"edition": _EDITION, "verdict": verdict})
             raise NoGraphError(verdict)
         written = checksum(temporary)
@@ -81,7 +82,9 @@ def _make(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> None
     progress(stage, 1, 1)
 
 
-def _convert(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> str | None:
+def _convert(
+    spec: BackboneSpec, kind: str, source: Path | None, path: Path, progress: Progress
+) -> str | None:
     """Write a graph with PyTorch's help, or return the verdict that it cannot be done.
 
     A failure that says nothing of the backbone, such as a full disk, is raised instead.
@@ -90,8 +93,7 @@ def _convert(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> s
     from igre.backbones.torch.network import Network
 
     try:
-        if kind != "float32":
-            source = graph(spec, "float32", progress)
+        if source:
             return conversion.write_int8(spec, source, path, _QUANTISED[kind])
         network = Network(spec, store.config_of(spec, progress), store.weights_of(spec, progress))
         return conversion.write_float32(spec, network, path)

@@ -14,7 +14,7 @@ from igre.backbones.folders import CONFIG, WEIGHTS
 from igre.errors import BackboneError
 from igre.types import Progress
 
-PATIENCE = 7
+PATIENCE = 6
 """Seconds to wait for a first answer. Left to itself, the client goes on trying for minutes."""
 
 
