@@ -11,7 +11,6 @@ import sys
 import numpy as np
 from common import embedded, given, remembered
 
-from igre.backbones.spec import DEFAULT_BACKBONE
 from igre.data.dataset import rows_by_label
 from igre.data.embeddings import read_embeddings
 from igre.evaluation import benchmark
@@ -35,7 +34,7 @@ def held_out(name):
     data = read_embeddings(given(name, "train"))
     labels = np.array(data.labels)
     if name.startswith("grocery"):
-        validation = read_embeddings(embedded("grocery", "val", DEFAULT_BACKBONE))
+        validation = read_embeddings(embedded("grocery", "val", "vit_small_patch14_dinov2.lvd142m"))
         rows = np.isin(labels, validation.labels)
         return (data.values[rows], labels[rows]), (validation.values, validation.labels)
     groups = rows_by_label(data.labels).values()
