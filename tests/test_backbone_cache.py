@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 import igre
 from igre.backbones import embedder, hub, store
 from igre.backbones.cache import folder_of
-from igre.backbones.graphs import NoGraphError, graph, note_of
+from igre.backbones.graphs import NoGraphError, files_of, graph, note_of
 from igre.data.dataset import Images
 from igre.types import silent
 
@@ -73,18 +73,27 @@ def downloads(published, own_cache, monkeypatch):
 
 def test_a_damaged_graph_or_note_is_made_again_from_the_weights(downloads, own_cache):
     expected, spec = embed("small"), store.find("small")
-    path = graph(spec, "int8", silent)
-    for damage, file in [(overwrite, path), (truncate, path), (empty, note_of(path))]:
+    path, tensors = files_of(graph(spec, "int8", silent))
+    for damage, file in [
+        (overwrite, path),
+        (overwrite, tensors),
+        (os.remove, tensors),
+        (truncate, path),
+        (empty, note_of(path)),
+    ]:
         damage(file)
         assert (embed("small") == expected).all()
     assert downloads == [("timm/vit_small_patch14_dinov2.lvd142m", spec.revision)]
     assert len(list(own_cache.rglob("*.safetensors"))) == 1
 
 
-def test_damage_after_a_backbone_is_opened_is_found_too(downloads):
+def test_damage_after_a_backbone_is_opened_does_no_harm(downloads):
     expected, spec = embed("small"), store.find("small")
     opened = embedder.open_backbone(spec, "cpu")
-    overwrite(graph(spec, "int8", silent))
+    tensors = files_of(graph(spec, "int8", silent))[-1]
+    overwrite(tensors)
+    assert (opened.embed(Images(PHOTOS[:1])).values == expected[:1]).all()
+    tensors.write_bytes(bytes(tensors.stat().st_size))  # and an open session no longer reads it
     assert (opened.embed(Images(PHOTOS[:1])).values == expected[:1]).all()
 
 

@@ -36,7 +36,7 @@ def lock_of(folder: Path, job: str) -> AbstractContextManager[object]:
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """As `replacing`, for a large file. It first clears what a killed process left half written."""
-    scratch = path.parent / f".writing-{path.stem}"
+    scratch = path.parent / f".writing-{path.name.replace('.', '-')}"
     with lock_of(scratch, "writing"):
         for leftover in scratch.glob("*.tmp"):
             leftover.unlink()

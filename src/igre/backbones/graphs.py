@@ -1,7 +1,7 @@
 """Keeping a backbone's ONNX graphs in the cache.
 
-Beside each graph is a note with its checksum or, if the backbone can have no such graph, the
-reason. A graph that does not match its note is made again from the weights.
+Beside each graph is a note with the checksums of its files or, if the backbone can have no such
+graph, the reason. A graph that does not match its note is made again from the weights.
 """
 
 from pathlib import Path
@@ -42,6 +42,11 @@ def note_of(path: Path) -> Path:
     return path.with_suffix(".json")
 
 
+def files_of(path: Path) -> list[Path]:
+    """A graph and, if it keeps its matrices apart, their file."""
+    return [one for one in (path, _tensors_of(path)) if one.exists()]
+
+
 def built_in_graph(spec: BackboneSpec, int8: bool, progress: Progress) -> "onnx.ModelProto":
     """The graph of a built-in backbone, fresh from its weights."""
     from safetensors.numpy import load_file
@@ -61,7 +66,32 @@ def _is_ready(path: Path) -> bool:
         return False
     if "verdict" in note:
         raise NoGraphError(note["verdict"])
-    return str(note.get("checksum")) == checksum(path)
+    return path.exists() and all(note.get(key) == x for key, x in _checksums(path).items())
+
+
+def _checksums(path: Path) -> dict[str, str | None]:
+    return {"checksum": checksum(path), "tensors": checksum(_tensors_of(path))}
+
+
+def _tensors_of(path: Path) -> Path:
+    return path.with_suffix(".tensors")
+
+
+def _move_tensors(model: "onnx.ModelProto", path: Path) -> None:
+    """Move the layers' matrices to a file, from which a session opens in half the time.
+
+    ONNX Runtime copies these as it opens. Any other tensor it would go on reading from the file.
+    """
+    from onnx.external_data_helper import set_external_data
+
+    matrices = {x.input[1] for x in model.graph.node if x.op_type in ("Gemm", "MatMulInteger")}
+    with writing(path) as temporary, temporary.open("wb") as file:
+        for tensor in model.graph.initializer:
+            if tensor.name in matrices:
+                content = tensor.raw_data
+                set_external_data(tensor, path.name, file.tell(), len(content))
+                tensor.ClearField("raw_data")
+                file.write(content)
 
 
 def _make(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> None:
@@ -73,12 +103,12 @@ def _make(spec: BackboneSpec, kind: str, path: Path, progress: Progress) -> None
     with writing(path) as temporary:
         if spec.built_in:
             model = built_in_graph(spec, kind != "float32", progress)
+            _move_tensors(model, _tensors_of(path))
             temporary.write_bytes(model.SerializeToString())
         elif verdict := _convert(spec, kind, source, temporary, progress):
             write_note(note_of(path), {"edition": _EDITION, "verdict": verdict})
             raise NoGraphError(verdict)
-        written = checksum(temporary)
-    write_note(note_of(path), {"edition": _EDITION, "checksum": written})
+    write_note(note_of(path), {"edition": _EDITION, **_checksums(path)})
     progress(stage, 1, 1)
 
 

@@ -10,7 +10,7 @@ from igre.backbones import store
 from igre.backbones.cache import checksum, folder_of, writing
 from igre.backbones.embedder import Outcome, cpu_graph, open_backbone
 from igre.backbones.folders import CONFIG, WEIGHTS
-from igre.backbones.graphs import note_of
+from igre.backbones.graphs import files_of, note_of
 from igre.backbones.spec import BackboneSpec
 from igre.data.images import ImageSource
 from igre.types import silent
@@ -32,7 +32,7 @@ class SharedBackbone:
         paths: dict[str, Path]
         if device == "cpu" and (found := cpu_graph(spec, precision, silent)):
             precision, graph = found
-            paths = {path.name: path for path in (graph, note_of(graph))}
+            paths = {path.name: path for path in (*files_of(graph), note_of(graph))}
         else:
             paths = {WEIGHTS: store.weights_of(spec)}
             if not spec.built_in:
