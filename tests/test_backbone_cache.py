@@ -244,3 +244,18 @@ def test_a_folder_with_half_a_weights_file_is_refused(tiny, tmp_path):
     truncate(shutil.copytree(tiny, tmp_path / "net") / "model.safetensors")
     with pytest.raises(igre.BackboneError, match="not a backbone folder"):
         store.find(str(tmp_path / "net"))
+
+
+def test_a_ray_worker_needs_only_the_graph_and_mends_its_copy(tmp_path, monkeypatch):
+    ray = pytest.importorskip("igre.distributed.backbone").ray
+    from igre.distributed.backbone import SharedBackbone
+
+    for name in ("put", "get"):  # test_cluster.py has the real object store
+        monkeypatch.setattr(ray, name, lambda content: content)
+    expected, shared = embed("small"), SharedBackbone.of(store.find("small"), "cpu", "auto")
+    monkeypatch.setenv("IGRE_CACHE", str(tmp_path))
+    monkeypatch.setattr(store, "weights_of", lambda *_: pytest.fail("a worker has no weights"))
+    for _ in range(2):
+        embedder._shared_runner.cache_clear()
+        assert (np.stack([row for row, _ in shared.embed(PHOTOS)]) == expected).all()
+        overwrite(next(tmp_path.glob("*/*.tensors")))
