@@ -258,4 +258,4 @@ def test_a_ray_worker_needs_only_the_graph_and_mends_its_copy(tmp_path, monkeypa
     for _ in range(2):
         embedder._shared_runner.cache_clear()
         assert (np.stack([row for row, _ in shared.embed(PHOTOS)]) == expected).all()
-        overwrite(next(tmp_path.glob("*/*.tensors")))
+        overwrite(next(tmp_path.glob("*/*.onnx")))
