@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits, load_sample_images
 from sklearn.metrics import roc_auc_score
 
 import igre
-from igre import lesson
+from igre import embedding
 from igre.backbones.spec import DEFAULT_BACKBONE
 from igre.data.dataset import Images, rows_by_label
 from igre.data.sources import Reading, read_labelled
@@ -134,7 +134,7 @@ def grocery_20():
     """Four lessons of five classes, from photos."""
     embedder = igre.Classifier()
     train, test = (
-        lesson.embed(embedder, read_labelled(DATA / "grocery-20" / s, None, Reading()))
+        embedding.embed(embedder, read_labelled(DATA / "grocery-20" / s, None, Reading()))
         for s in ("train", "test")
     )
     labels = np.array(train.labels)
@@ -154,7 +154,7 @@ def grocery_20():
         ],
     }
     unrelated = {
-        kind: lesson.embed(embedder, [Images(pictures)]).values
+        kind: embedding.embed(embedder, [Images(pictures)]).values
         for kind, pictures in unrelated.items()
     }
     for generator in ("factor", "abp"):

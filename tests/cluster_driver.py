@@ -76,7 +76,9 @@ def teach_while_a_worker_dies(workers):
     model = igre.Classifier(sys.argv[1], progress=progress)
     parts = read_labelled("first", None, Reading())
     _, report = lesson.teach(
-        model, lesson.Lesson(parts), prepare=partial(distributed.prepare, address=ADDRESS)
+        model,
+        lesson.Lesson(parts, skip_unreadable=True),
+        elsewhere=partial(distributed.prepare, address=ADDRESS),
     )
     model.save("cluster.igre")
     return {"killed_at": killed_at, "unreadable": [vars(one) for one in report.unreadable]}

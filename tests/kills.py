@@ -16,10 +16,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from helpers import blobs
 
 from igre import Classifier
-from igre.storage import locking
+from igre.storage.model import last_file
 
 path = Path(sys.argv[1])
-original = path.read_bytes()
+LESSON = blobs({"a": 5, "c": 5}, seed=1)
+original = Classifier.load(path).predict(LESSON[0])
 
 
 def write(kill_at):
@@ -33,29 +34,34 @@ def write(kill_at):
             os.kill(os.getpid(), signal.SIGKILL)
 
     with Classifier.editing(path) as model:
-        model.learn(*blobs({"c": 5}))
+        model.learn(*LESSON)
         sys.setprofile(count)
     sys.setprofile(None)
     return calls
 
 
-# The first write, and the first after an undo, fill caches and so make more calls than later ones.
-for _ in range(3):
+# Once caches and the history are full, every write makes about as many calls.
+for _ in range(25):
     total = write(None)
     Classifier.undo(path)
 outcomes = Counter()
 for step in range(250):
+    before, listed = path.read_bytes(), Classifier.history(path)
     if not (child := os.fork()):
         write(1 + step * total // 250)
         os._exit(0)
     killed = os.WIFSIGNALED(os.waitpid(child, 0)[1])
-    if path.read_bytes() == original:
+    model = Classifier.load(path)
+    if path.read_bytes() == before:
         outcomes["old"] += killed
+        assert Classifier.history(path) == listed
+        assert model.learn(*LESSON).extended == {"a": 5}, "a lesson that was lost counts as taught"
     else:
-        assert list(Classifier.load(path).classes) == ["a", "b", "c"]
         outcomes["new"] += killed
+        assert model.classes == {"a": 10, "b": 5, "c": 5}
+        assert model.learn(*LESSON).repeated == {"a": 5, "c": 5}
         Classifier.undo(path)
-        assert path.read_bytes() == original
+        assert Classifier.load(path).predict(LESSON[0]) == original
 write(None)
-assert len(list(locking.history_folder(path).glob("*.*"))) == 1, "a killed writer's files remain"
+assert not last_file(Classifier.load(path)).strays(), "a killed writer's files remain"
 print(json.dumps(outcomes))

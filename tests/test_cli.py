@@ -30,7 +30,7 @@ def test_lessons_add_up_without_their_photos(run, model, photos, tmp_path):
     assert "added 1 class, extended 1 class" in run("learn", model, later).out
     info = run("info", model, "--format", "json").json
     assert info["classes"] == {"blue": 12, "green": 12, "red": 22, "yellow": 10}
-    assert (info["format_version"], info["generator"], info["head"]) == (1, "factor", "bayes")
+    assert (info["format_version"], info["generator"], info["head"]) == (2, "factor", "bayes")
 
     test = write_photos(tmp_path / "test", ["purple", "red", "yellow"], 4, seed=50)
     result = run("evaluate", model, test, "--format", "json")

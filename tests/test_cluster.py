@@ -21,8 +21,9 @@ from helpers import COLOURS, blobs, labels_of, photo, write_photos
 import igre
 from igre.data.dataset import digest
 from igre.data.sources import Reading, read_labelled
-from igre.lesson import embed
-from igre.storage.format import learner_fields
+from igre.embedding import embed
+from igre.storage.format import fields_of
+from igre.storage.model import contents
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
 
@@ -83,12 +84,12 @@ def test_the_model_equals_one_machines_though_a_worker_died(
     assert results["second"]["err"].endswith(second.err)
     ours, theirs = map(igre.Classifier.load, ("alone.igre", "cluster.igre"))
     assert theirs.classes == {"blue": 60, "given": 12, "green": 60, "red": 72, "yellow": 14}
-    assert [x.digests for x in theirs.lessons] == [x.digests for x in ours.lessons]
+    assert [x.classes for x in theirs.lessons] == [x.classes for x in ours.lessons]
     photos = [photo(colour, seed) for colour in COLOURS for seed in range(500, 510)]
     assert labels_of(theirs, photos) == labels_of(ours, photos)
-    for name, array in learner_fields(ours.learner)[1].items():
+    for name, array in fields_of(contents(ours))[1].items():
         np.testing.assert_allclose(
-            learner_fields(theirs.learner)[1][name], array, rtol=1e-4, atol=1e-5
+            fields_of(contents(theirs))[1][name], array, rtol=1e-4, atol=1e-5
         )
 
 

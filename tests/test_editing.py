@@ -31,7 +31,6 @@ def test_forgetting_leaves_nothing_of_the_class(run, tmp_path, monkeypatch):
         run("learn", path, write_blobs(tmp_path / "lesson.npz", counts))
     before = Classifier.load(path)
     traces = [b"secret", before.learner.generator.summaries["secret"].mean.tobytes()]
-    traces.append(before.lessons[0].digests["secret"][0].encode())
     assert all(trace in path.read_bytes() for trace in traces)
     for no_answer in (io.StringIO(""), None):
         monkeypatch.setattr("sys.stdin", no_answer)
@@ -47,14 +46,15 @@ def test_forgetting_leaves_nothing_of_the_class(run, tmp_path, monkeypatch):
     assert "Did you mean 'b'" in run("forget", path, "bb", "--yes", status=1).err
 
 
-def test_forgetting_in_python_erases_the_history_on_saving(tmp_path):
+def test_forgetting_in_python_cleans_the_history_on_saving(tmp_path):
     model = taught(({"secret": 9}, 0))
     model.save(path := tmp_path / "model.igre")
     model.learn(*blobs({"a": 9}))
     model.save(path)
     model.forget("secret")
     model.save(path)
-    assert not list(tmp_path.glob("*.history/*.igre"))
+    assert not any(b"secret" in x.read_bytes() for x in tmp_path.rglob("*") if x.is_file())
+    assert [one["kind"] for one in Classifier.history(path)] == ["forget", "learn"]
 
 
 def test_a_model_can_forget_all_and_learn_again(tmp_path):
@@ -158,3 +158,27 @@ def test_abp_says_what_it_cannot_do(run, tmp_path):
     ):
         assert "exactly" in run(*command, status=1).err
     assert path.read_bytes() == before and not (tmp_path / "3.igre").exists()
+
+
+def test_what_was_forgotten_or_taken_back_stays_gone_in_a_merge(run, tmp_path):
+    path = saved(taught(({"a": 20, "secret": 20}, 0), ({"a": 5}, 1)), tmp_path / "model.igre")
+    with Classifier.editing(older := shutil.copy(path, tmp_path / "older.igre")) as model:
+        model.learn(*blobs({"a": 2, "secret": 2}, 2))
+        model.learn(blobs({"a": 20}, 3, spread=1)[0], label="twin")
+        model.learn(*blobs({"c": 20}, spread=1))
+    run("undo", path)
+    run("forget", path, "secret", "--yes")
+    result = run("merge", path, older, "-o", tmp_path / "1.igre")
+    assert "Added: twin (20), c (20)" in result.out and "secret (22), a (5)" in result.out
+    assert result.err.count("looks like") == 1 and "'twin' looks like 'a'" in result.err
+    assert "Removed" in run("merge", older, path, "-o", tmp_path / "2.igre").out
+    for name in ("1.igre", "2.igre"):
+        assert Classifier.load(tmp_path / name).classes == {"a": 22, "c": 20, "twin": 20}
+
+
+def test_a_merge_that_was_taken_back_can_be_made_again(run, tmp_path):
+    paths = [saved(taught(({name: 9}, 0)), tmp_path / f"{name}.igre") for name in "ab"]
+    for _ in range(2):
+        assert "Added: b (9)" in run("merge", *paths, "-o", paths[0], "--force").out
+        run("undo", paths[0])
+        assert list(Classifier.load(paths[0]).classes) == ["a"]

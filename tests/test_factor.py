@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 from helpers import blobs, labels_of
+from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 import igre
 from igre.generators.factor import FactorGenerator, FactorSettings
+from igre.generators.noise import SharedNoise
 from igre.generators.summary import Summary
+from igre.heads import bayes
 from igre.heads.bayes import BayesHead
+from igre.heads.whitening import Whitener
 from igre.learning.scaling import Scaling
 
 
@@ -28,7 +32,7 @@ def test_a_summary_holds_the_top_principal_components(count):
     embeddings = anisotropic(count, 100)
     summary = Summary.of(embeddings, rank=8)
     _, values, directions = np.linalg.svd((embeddings - embeddings.mean(0)) / count**0.5)
-    rank = min(8, (count - 1) // 2)
+    rank = min(8, count // 2)
     expected = values[:rank, None] * directions[:rank]
     factors = summary.factors.astype(float)
     assert factors.shape == expected.shape
@@ -53,9 +57,15 @@ def generator():
     return generator
 
 
+def shared_noise(generator):
+    return SharedNoise(list(generator.summaries.values()))
+
+
 def class_covariance(generator, summary):
     factors = summary.factors.astype(float)
-    return generator.covariance() + min(summary.count / 280, 0.25) * factors.T @ factors
+    return (
+        shared_noise(generator).covariance() + min(summary.count / 280, 0.25) * factors.T @ factors
+    )
 
 
 def test_the_shared_noise_is_the_shrunk_mean_of_the_class_covariances(generator):
@@ -63,22 +73,57 @@ def test_the_shared_noise_is_the_shrunk_mean_of_the_class_covariances(generator)
     pooled = sum(one.count * covariance_of(one) for one in summaries) / 450
     share = 70 / (70 + 450 - 5)
     expected = (1 - share) * pooled + (share * np.diag(pooled).mean() + 1e-4) * np.eye(70)
-    np.testing.assert_allclose(generator.covariance(), expected, atol=1e-5)
+    np.testing.assert_allclose(shared_noise(generator).covariance(), expected, atol=1e-5)
 
 
-def test_bayes_agrees_with_scipys_gaussian_density(generator):
-    summaries = list(generator.summaries.values())
-    head, points = BayesHead(summaries, generator.covariance()), anisotropic(20, 70, seed=7)
+@pytest.mark.parametrize("rank", [5, 30], ids=["few factors", "many"])
+def test_bayes_agrees_with_scipys_gaussian_density(rank):
+    generator = FactorGenerator(FactorSettings(rank))
+    generator.learn({f"c{n}": anisotropic(n, 70, seed=n) for n in (1, 2, 7, 40, 400)}, None, None)
+    summaries, noise = list(generator.summaries.values()), shared_noise(generator)
+    head, points = BayesHead(summaries, Whitener(noise)), anisotropic(20, 70, seed=7)
+    scores, margins = head.assess(points)
     for column, summary in enumerate(summaries):
         gaussian = multivariate_normal(summary.mean, class_covariance(generator, summary))
-        distances, log_det = head.distances(points)[:, column], head.log_dets[column]
-        log_det += np.linalg.slogdet(generator.covariance())[1]
-        density = -(distances + log_det + 70 * np.log(2 * np.pi)) / 2
-        np.testing.assert_allclose(density, gaussian.logpdf(points), rtol=1e-3, atol=0.01)
-        score = -(70 * np.log(distances / (1 + 0.75 / summary.count)) + head.log_dets[column]) / 2
-        np.testing.assert_allclose(head.scores(points)[:, column], score, rtol=1e-4)
-    chosen = np.array([3, 1])
-    np.testing.assert_allclose(head.scores(points, chosen), head.scores(points)[:, chosen], 1e-4)
+        distances = 2 * (gaussian.logpdf(summary.mean) - gaussian.logpdf(points))
+        log_det = np.linalg.slogdet(gaussian.cov)[1] - np.linalg.slogdet(noise.covariance())[1]
+        score = -(70 * np.log(distances / (1 + 0.75 / summary.count)) + log_det) / 2
+        np.testing.assert_allclose(scores[:, column], score, rtol=1e-4)
+    plain = (
+        cdist(
+            points,
+            [one.mean for one in summaries],
+            "mahalanobis",
+            VI=np.linalg.inv(noise.covariance()),
+        )
+        ** 2
+    )
+    others = (plain.sum(axis=1) - plain[range(20), scores.argmax(axis=1)]) / 4
+    np.testing.assert_allclose(margins, np.log(others) + scores.max(axis=1) / 35, atol=1e-3)
+    chosen = np.array([1, 3])
+    np.testing.assert_allclose(head.assess(points, chosen)[0], scores[:, chosen], 1e-4)
+
+
+def test_the_shortlist_changes_no_label_and_no_answer_depends_on_its_batch(monkeypatch):
+    counts, model = {f"class {n}": 12 for n in range(200)}, igre.Classifier()
+    model.learn(*blobs(counts, spread=1.5))
+    test = blobs(dict.fromkeys(counts, 1), seed=1, spread=1.5)[0]
+    alone, scores = model.learner.scores(test[:1]), model.learner.scores(test)
+    np.testing.assert_allclose(alone[0], scores[0], rtol=1e-5)
+    monkeypatch.setattr(bayes, "SHORTLIST", 200)
+    full = model.learner.scores(test)
+    assert (full != scores).any() and (full.argmax(axis=1) == scores.argmax(axis=1)).all()
+
+
+def test_early_layers_count_for_little_until_classes_show_their_spread():
+    def early_to_late(count, spread):
+        lesson = {name: blobs({name: count}, spread=spread)[0] for name in "abcdefgh"}
+        noise = SharedNoise([Summary.of(rows, 8) for rows in lesson.values()], early=12)
+        return noise.diagonal[12:].mean() / noise.diagonal[:12].mean()
+
+    assert early_to_late(1, 0.5) == pytest.approx(0.35**-2)
+    assert early_to_late(5, 0.01) > 4
+    assert early_to_late(5, 0.5) == pytest.approx(1, abs=0.15)
 
 
 def test_samples_follow_the_class_density(generator):

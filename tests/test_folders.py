@@ -172,7 +172,7 @@ def test_the_same_images_do_not_count_twice(tiny, photos, tmp_path):
     model.save(tmp_path / "model.igre")
     model = igre.Classifier.load(tmp_path / "model.igre", precision="float32")
     assert model.learn(copy).repeated == {"green": 12, "red": 12}
-    assert model.classes == {"blue": 25, "green": 12, "red": 12}
+    assert model.classes == {"blue": 13, "green": 12, "red": 12}
     model.forget("red")
     assert model.learn(photos).added == {"red": 12}
     model.learn(photos / "red", label="rouge")
@@ -194,7 +194,7 @@ def test_replace_relearns_a_class_from_scratch(run, tmp_path):
     refusal = run(
         "learn", tmp_path / "abp.igre", first, "--generator", "abp", "--replace", status=1
     )
-    assert "cannot forget or replace" in refusal.err
+    assert "cannot replace" in refusal.err
 
 
 def test_an_earlier_lesson_among_new_data_does_not_count_twice(tiny, tmp_path):
@@ -203,5 +203,5 @@ def test_an_earlier_lesson_among_new_data_does_not_count_twice(tiny, tmp_path):
     for day in range(3):
         report = model.learn(days[: day + 1])
         assert model.classes == {"red": 4 * (day + 1)}
-    assert "already given for red" in report.notes[0]
+    assert report.skipped == {"red": 8}
     assert model.learn(days).repeated == {"red": 12}

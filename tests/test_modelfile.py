@@ -9,13 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import QUICK_ABP, blobs, labels_of, write_blobs
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import blobs, labels_of, write_blobs
 
-import igre
 from igre import Classifier, ModelFileError
-from igre.storage import format, history, locking
+from igre.storage import format, locking
 
 HERE = Path(__file__).parent
 
@@ -33,42 +30,12 @@ def teach(path, name, **options):
         model.learn(*blobs({name: 5}))
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"generator": "abp", "settings": QUICK_ABP}], ids=["factor", "abp"]
-)
-def test_undo_takes_back_ten_changes(run, tmp_path, options):
-    path, versions = tmp_path / "model.igre", []
-    for number in range(12):
-        teach(path, f"class {number}", **options)
-        versions.append(path.read_bytes())
-    assert len(run("info", path, "--format", "json").json["lessons"]) == 12
-    assert len(list(locking.history_folder(path).glob("*.igre"))) == 10
-    for number in range(10, 0, -1):
-        assert f"Gone: class {number + 1}" in run("undo", path).out
-        assert path.read_bytes() == versions[number]
-    assert "nothing to undo" in run("undo", path, status=1).err
-
-
 def test_undo_never_brings_back_another_model(path):
     teach(path, "c")
     path.unlink()
     teach(path, "new")
     with pytest.raises(ModelFileError, match="nothing to undo"):
         Classifier.undo(path)
-
-
-def test_a_deleted_models_versions_and_an_undone_lesson_can_be_had_back(run, path):
-    teach(path, "c")
-    teach(path, "d")
-    kept = Path(run("undo", path).err.split("copy ")[1].split(" over")[0])
-    assert list(Classifier.load(kept).classes) == ["a", "b", "c", "d"]
-    path.write_text("overwritten")
-    assert "Earlier versions" in run("info", path, status=1).err
-    path.unlink()
-    assert "Earlier versions" in run("info", path, status=1).err
-    teach(path, "new")
-    (earlier,) = locking.history_folder(path).glob("*.igre")
-    assert list(Classifier.load(earlier).classes) == ["a", "b"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -84,9 +51,9 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(path):
 @pytest.mark.parametrize(
     "failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
 )
-@pytest.mark.parametrize("call", [1, 2, 3, 4])
+@pytest.mark.parametrize("call", range(1, 7))
 def test_a_full_disk_or_ctrl_c_leaves_the_old_model_or_the_new(path, monkeypatch, failure, call):
-    calls = iter(range(1, 9))
+    calls = iter(range(1, 99))
 
     def fsync(descriptor):
         if next(calls) == call:
@@ -147,13 +114,15 @@ def test_save_replaces_only_the_version_that_it_read(path):
     assert list(Classifier.load(path).classes) == ["a", "b", "c"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs links and modes")
 def test_a_link_and_the_permissions_survive_a_lesson(path):
-    path.chmod(0o600)
+    path.chmod(0o640)
     (link := path.with_name("link.igre")).symlink_to(path)
     teach(link, "c")
     assert link.is_symlink() and "c" in Classifier.load(path).classes
-    for file in (path, *locking.history_folder(path).glob("*.igre")):
-        assert file.stat().st_mode & 0o777 == 0o600
+    assert path.stat().st_mode & 0o777 == 0o640
+    folder = locking.history_folder(path)
+    assert not any(x.stat().st_mode & 0o077 for x in (folder, *folder.glob("*/*")))
 
 
 def test_every_flipped_bit_and_every_truncation_is_detected(path):
@@ -174,7 +143,7 @@ def test_every_flipped_bit_and_every_truncation_is_detected(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(format, "FORMAT_VERSION", 2)
+        patch.setattr(format, "FORMAT_VERSION", 3)
         teach(path, "c")
     with pytest.raises(ModelFileError, match="Upgrade igre"):
         Classifier.load(path)
@@ -203,12 +172,16 @@ def test_non_finite_numbers_are_never_written(path):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("generator", ["factor", "abp"])
-def test_version_1_files_open_whole(generator):
+def test_released_files_open_whole(generator, version):
     """These files are never to be rewritten: every release must open them."""
-    expected = json.loads((HERE / "version-1" / "expected.json").read_text(encoding="utf-8"))
-    model = Classifier.load(HERE / "version-1" / f"{generator}.igre")
+    expected = json.loads(
+        (HERE / f"version-{version}" / "expected.json").read_text(encoding="utf-8")
+    )
+    model = Classifier.load(HERE / f"version-{version}" / f"{generator}.igre")
     assert {key: model.info()[key] for key in ("classes", "lessons")} == expected[generator]["info"]
+    assert model.info()["format_version"] == version
     found = model.predict(np.array(expected["embeddings"]))
     for one, (label, confidence, known) in zip(
         found, expected[generator]["predictions"], strict=True
@@ -217,40 +190,6 @@ def test_version_1_files_open_whole(generator):
         assert one.confidence == pytest.approx(confidence, abs=1e-3)
     model.learn(*blobs({"new": 10}))
     assert labels_of(model, blobs({"new": 1, "007": 1}, seed=5)[0]) == ["new", "007"]
-
-
-STEPS = st.one_of(
-    st.dictionaries(st.sampled_from("abcd"), st.integers(1, 9), min_size=1),
-    st.sampled_from(["undo", "a", "b"]),
-)
-
-
-@settings(max_examples=25)
-@given(st.lists(STEPS, max_size=7))
-def test_any_sequence_on_a_file_equals_the_same_in_memory(tmp_path_factory, steps):
-    path, done, undoable = tmp_path_factory.mktemp("steps") / "model.igre", [], 0
-
-    def apply(model, seed, step):
-        model.learn(*blobs(step, seed)) if isinstance(step, dict) else model.forget(step)
-
-    for seed, step in enumerate([{"z": 3}, *steps]):
-        try:
-            if step == "undo":
-                Classifier.undo(path)
-                done.pop()
-                undoable -= 1
-                continue
-            with Classifier.editing(path, create=True) as model:
-                apply(model, seed, step)
-            undoable = undoable + 1 if done and isinstance(step, dict) else 0
-            done.append((seed, step))
-        except igre.IgreError:
-            assert isinstance(step, str)
-    twin, probes = Classifier(), blobs(dict.fromkeys("abcdz", 2), seed=99)[0]
-    for seed, step in done:
-        apply(twin, seed, step)
-    assert Classifier.load(path).predict(probes) == twin.predict(probes)
-    assert history.undo_steps(path) == undoable
 
 
 def test_saving_an_unchanged_model_uses_no_step_of_undo(path):

@@ -28,7 +28,7 @@ def test_grocery_photos_in_four_lessons(run, shared, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "accuracy", "error", "rejected"),
-    [("cifar100-resnet18", 0.715, 0.05, 0.08), ("grocery-dinov2s", 0.775, 0.08, 0.2)],
+    [("cifar100-resnet18", 0.725, 0.05, 0.08), ("grocery-dinov2s", 0.775, 0.08, 0.2)],
 )
 def test_embeddings_in_eleven_lessons(shared, tmp_path, name, accuracy, error, rejected):
     train = read_embeddings(shared / "embeddings" / f"{name}-train.npz")
@@ -39,4 +39,4 @@ def test_embeddings_in_eleven_lessons(shared, tmp_path, name, accuracy, error, r
     assert scores["accuracy"] >= accuracy and scores["ece"] <= error
     assert 0.03 <= scores["unknown_rate"] <= rejected
     model.save(tmp_path / "model.igre")
-    assert (tmp_path / "model.igre").stat().st_size <= 4_000_000
+    assert (tmp_path / "model.igre").stat().st_size <= 8_000_000

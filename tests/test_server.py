@@ -186,7 +186,7 @@ def test_an_abp_model_learns_but_does_not_forget(path, tiny):
 
 def test_openapi_describes_every_endpoint(empty):
     paths = empty.get("/openapi.json").json()["paths"]
-    names = "predict classes health learn progress rename forget undo model"
+    names = "history predict classes health learn progress rename forget undo model"
     assert set(paths) == {f"/{name}" for name in names.split()}
     assert "multipart/form-data" in paths["/learn"]["post"]["requestBody"]["content"]
 

@@ -7,7 +7,8 @@ import pytest
 from serving import files, png, refusal, serving
 
 from igre import Classifier
-from igre.storage import commit, history
+from igre.storage import commit
+from igre.storage import undo as undoing
 
 
 @pytest.fixture
@@ -93,18 +94,54 @@ def test_undo_spares_a_later_change(client, path, run):
     run("rename", path, "red", "rose")
     assert "changed the model" in refusal(client.post("/undo", json={"version": version}), 409)
     assert list(client.classes()) == ["blue", "green", "rose"]
-    assert client.post("/undo").json() == {"version": version}
+    assert client.post("/undo").json()["version"] == client.get("/classes").json()["version"]
 
 
 def test_undo_spares_a_change_that_comes_at_the_last_moment(client, path, monkeypatch):
-    version, undo = client.teach("blue")["version"], history.undo
+    version, undo = client.teach("blue")["version"], undoing.undo
 
-    def overtaken(path, expected):
+    def overtaken(path, *others):
         with Classifier.editing(path) as model:
             model.rename("red", "rose")
-        return undo(path, expected)
+        return undo(path, *others)
 
-    monkeypatch.setattr(history, "undo", overtaken)
+    monkeypatch.setattr(undoing, "undo", overtaken)
     assert "nothing was undone" in refusal(client.post("/undo", json={"version": version}), 409)
     assert list(client.classes()) == ["blue", "green", "rose"]
-    assert undo(path)[1].checksum == version
+    assert undo(path)[0].kind == "rename"
+
+
+def test_any_lesson_is_taken_back_alone(client):
+    wrong = client.teach("blue", "red")["change"]
+    client.teach("yellow")
+    assert client.post("/undo", json={"change": wrong}).json()["change"]
+    listed = client.get("/history").json()
+    assert [(one["kind"], one["undone"]) for one in listed[:3]] == [
+        ("undo", False),
+        ("learn", False),
+        ("learn", True),
+    ]
+    state = client.get("/classes").json()
+    assert state["classes"]["red"] == state["classes"]["yellow"] and "red" in state["recall"]
+    assert "already" in refusal(client.post("/undo", json={"change": wrong}), 409)
+
+
+def test_a_model_whose_file_has_gone_is_reported_and_not_replaced(client, path):
+    away = path.rename(path.with_name("away"))
+    assert "does not exist" in client.get("/health").json()["problem"]
+    assert "does not exist" in refusal(client.post("/forget", json={"classes": ["red"]}), 503)
+    assert client.get("/classes").json()["classes"] and not path.exists()
+    away.rename(path)
+    assert client.get("/health").json()["status"] == "ok"
+
+
+def test_one_failed_read_does_not_leave_the_server_degraded(client, path, monkeypatch):
+    def denied(file):
+        raise PermissionError(13, "Access denied")
+
+    monkeypatch.setattr("igre.server.live._RETRY_SECONDS", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr("igre.storage.format.opened", denied)
+        path.write_bytes(path.read_bytes())
+        assert client.get("/health").json()["status"] == "degraded"
+    assert client.get("/health").json()["status"] == "ok"

@@ -10,6 +10,7 @@ import importlib
 from typing import Any
 
 from igre.classifier import Classifier
+from igre.editing.merging import MergeReport
 from igre.errors import (
     BackboneError,
     DataError,
@@ -18,6 +19,7 @@ from igre.errors import (
     ImageError,
     ModelFileError,
     SettingsError,
+    UnreadableError,
 )
 from igre.generators.protocol import Generator
 from igre.results import LessonReport, Prediction
@@ -31,9 +33,11 @@ __all__ = [
     "IgreError",
     "ImageError",
     "LessonReport",
+    "MergeReport",
     "ModelFileError",
     "Prediction",
     "SettingsError",
+    "UnreadableError",
 ]
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict
@@ -11,22 +10,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from igre import lesson
+from igre import embedding, lesson
 from igre.backbones.choice import Asked, BackboneChoice
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images
-from igre.data.names import as_names, check_distinct, class_name, known_name, some
+from igre.data.names import as_names, check_distinct, class_name, known_name
 from igre.data.sources import Reading, read_labelled, read_unlabelled
+from igre.editing import undoing
+from igre.editing.change import parts_ever, scrubbed
+from igre.editing.classes import forgotten, joined, renamed
+from igre.editing.log import Entry
+from igre.editing.merging import MergeReport, Side, merged
+from igre.editing.pieces import Edit
+from igre.editing.recall import recalls
 from igre.errors import DataError, ImageError, SettingsError
 from igre.generators.protocol import Generator
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
 from igre.results import LessonReport, Prediction, predictions
-from igre.storage import combining, commit, format, history
+from igre.storage import commit, format
+from igre.storage.history import History
 from igre.storage.locking import locked
-from igre.storage.log import without
-from igre.storage.model import Model, apply
+from igre.storage.model import Model, apply, changes_of, last_file, photos_of, take_on
+from igre.storage.undo import undo
 from igre.types import Array, Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -36,8 +43,8 @@ class Classifier(Model):
     """An image classifier that learns new classes without keeping the old images.
 
     Args:
-        backbone: A timm name, a backbone folder, or a function from a list of PIL images to
-            their embeddings. By default it is DINOv2-S, or whatever the model was taught with.
+        backbone: "base", "small", a timm name, a backbone folder, or a function from a list of
+            PIL images to their embeddings. By default it is "base", or the model's own.
         generator: "factor" (the default), "abp", or an `igre.Generator`.
         head: "bayes", "linear", "logistic", "svm" or "mlp".
         settings: Settings of the generator and the head (docs/settings.md).
@@ -69,6 +76,11 @@ class Classifier(Model):
         """The number of images that each class was taught."""
         return self.learner.counts
 
+    @property
+    def lessons(self) -> list[Entry]:
+        """Each lesson's `time` and `classes`, oldest first."""
+        return self.log.lessons()
+
     def learn(
         self,
         data: Any = (),
@@ -80,32 +92,38 @@ class Classifier(Model):
         replace: bool = False,
         attributes: PathLike | Mapping[str, Any] | None = None,
         without_images: Collection[str] = (),
+        images: PathLike | None = None,
+        skip_unreadable: bool = False,
     ) -> LessonReport:
         """Teach one lesson: new classes, more images of known ones, or both.
 
         `data` is one or more folders of class folders, CSV lists or embeddings files. With
         `labels` (one for each) or `label` (one for all), it is images or a matrix of embeddings.
-        Unreadable images are left out, listed in the report, and warned of.
+        `images` is the folder of the files that a list names. An unreadable image is an error,
+        unless `skip_unreadable` leaves it out and lists it in the report.
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
-        parts = read_labelled(data, labels, Reading(label, classes, encoding))
+        parts = read_labelled(data, labels, Reading(label, classes, encoding, images=images))
         _, report = lesson.teach(
-            self, lesson.Lesson(parts, replace, table, as_names(without_images))
+            self, lesson.Lesson(parts, replace, table, as_names(without_images), skip_unreadable)
         )
-        if report.unreadable:
-            listed = some(f"{one.input} ({one.error})" for one in report.unreadable)
-            warnings.warn(f"These files were not learned: {listed}", stacklevel=2)
         return report
 
     def embed(self, images: Any) -> Array:
         """The backbone's embeddings, of shape (n, d), of any inputs that `predict` takes."""
-        embedded = lesson.embed(self, read_unlabelled(images))
+        embedded = embedding.embed(self, read_unlabelled(images))
         if embedded.unreadable:
-            raise lesson.unreadable_error(embedded.unreadable)
+            raise embedding.unreadable_error(embedded.unreadable)
         return embedded.values
 
     def predict(
-        self, inputs: Any, top: int = 5, reject: float = DEFAULT_REJECT, encoding: str = "utf-8"
+        self,
+        inputs: Any,
+        top: int = 5,
+        reject: float = DEFAULT_REJECT,
+        encoding: str = "utf-8",
+        *,
+        images: PathLike | None = None,
     ) -> list[Prediction]:
         """A prediction for each image or embedding, in order.
 
@@ -118,7 +136,7 @@ class Classifier(Model):
         limit = novelty_limit(reject)
         results: list[Prediction] = []
         self.learner.decider(self.progress)
-        for part in read_unlabelled(inputs, encoding):
+        for part in read_unlabelled(inputs, encoding, images):
             if isinstance(part, Embeddings):
                 self.backbone.origin([part])
                 names = part.inputs or [f"#{row}" for row in range(len(part.values))]
@@ -136,14 +154,12 @@ class Classifier(Model):
         return self.learner.sample(known_name(label, self.classes), count, rng)
 
     def forget(self, *labels: str | Collection[str]) -> None:
-        """Remove classes. Saving then also erases the file's undo history, which holds them."""
+        """Remove classes for good. Saving then also erases them from the file's history."""
         gone = {known_name(name, self.classes) for one in labels for name in as_names(one)}
-        if not gone:
-            return
-        learner = copy.copy(self.learner)
-        learner.forget(gone)
-        apply(self, learner, without(self.lessons, gone))
-        self.erased = set()
+        if gone:
+            parts = parts_ever(changes_of(self), self.log, gone)
+            apply(self, forgotten(self.learner, self.log, gone, parts), "forget")
+            self.made = scrubbed(self.made, parts)
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
         """Rename a class. With `join`, `new` may be another class, and the two become one."""
@@ -151,40 +167,63 @@ class Classifier(Model):
         if old == new:
             return
         check_distinct([new], set(self.classes) - {old})
-        if new in self.classes and not join:
+        if new not in self.classes:
+            apply(self, renamed(self.learner, self.log, old, new), "rename")
+        elif join:
+            apply(self, joined(self.learner, self.log, photos_of(self), old, new), "join")
+        else:
             raise DataError(
                 f"The model already has a class {new!r}. To make the two classes one, add --join "
                 "(in Python, join=True)."
             )
-        learner = copy.copy(self.learner)
-        apply(self, learner, combining.rename(learner, self.lessons, old, new))
 
-    def merge(self, *others: "Classifier | PathLike") -> None:
-        """Take on the classes of other models. Shared classes are combined.
+    def merge(self, *others: "Classifier | PathLike") -> MergeReport:
+        """Take on the lessons of other models, each once. Shared classes are combined.
 
-        If one model's class has had all the lessons of the other's, as after a copy, that class
-        is taken as it is, so that no image counts twice.
+        What any of the models has taken back or forgotten stays gone.
         """
         if not all(isinstance(one, Classifier | str | os.PathLike) for one in others):
             raise DataError("Give each model or path as an argument of its own: merge(a, b).")
-        learner, log, backbone = copy.copy(self.learner), self.lessons, copy.copy(self.backbone)
+        ours, backbone, offered = _side(self), copy.copy(self.backbone), []
+        result = Edit(self.learner, self.log, [])
         for other in (x if isinstance(x, Classifier) else Classifier.load(x) for x in others):
             backbone.recorded = backbone.joined_with(other.backbone.recorded)
-            log = combining.merge(learner, log, other.learner, other.lessons)
-        apply(self, learner, log, backbone.recorded)
+            edit, log = merged(ours, theirs := _side(other))
+            result = edit._replace(used=result.used + edit.used)
+            ours = Side(
+                edit.learner,
+                edit.log,
+                ours.pieces + theirs.pieces + edit.used,
+                ours.photos | theirs.photos,
+            )
+            offered.append(log)
+        report = MergeReport.of(self.log, offered, result)
+        if result.log != self.log:
+            apply(self, result, "merge", backbone.recorded)
+            self.photos = ours.photos
+        return report
 
     def info(self) -> dict[str, Any]:
         """What the model is and what it was taught, as JSON."""
-        spec, scaling = self.backbone.recorded, self.learner.scaling
+        spec, scaling, file = self.backbone.recorded, self.learner.scaling, last_file(self)
         return {
-            "format_version": format.FORMAT_VERSION,
+            "format_version": file.header.format_version if file else format.FORMAT_VERSION,
             "backbone": spec and spec.name,
             "backbone_details": spec and spec.to_dict(),
             "width": scaling and scaling.width,
             **asdict(self.learner.recipe),
             "classes": self.classes,
-            "lessons": [{"time": one.time, "classes": one.classes} for one in self.lessons],
+            "recall": {
+                x: one and one._asdict() for x, one in recalls(self.learner, self.log).items()
+            },
+            "lessons": [one._asdict() for one in self.lessons],
         }
+
+    def history(self: "Classifier | PathLike") -> list[dict[str, Any]]:
+        """The last twenty changes, newest first. For a file, call `Classifier.history(path)`."""
+        if isinstance(self, Classifier):
+            return undoing.listed(changes_of(self))
+        return undoing.listed(History(Path(self), format.read(Path(self)).header).changes())
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model.
@@ -197,19 +236,21 @@ class Classifier(Model):
             self.backbone.recorded = self.backbone.origin([])
         self.learner.trained_head(self.progress)  # which needs no lock
         with locked(path, self.progress):
-            commit.write(self, path, overwrite)
+            commit.save(self, path, overwrite)
 
     @classmethod
     def load(cls, path: PathLike, **options: Any) -> Self:
         """Read a model. `options` are the constructor's, and must not contradict the file."""
-        path = Path(path)
         generator, head, settings, seed = (
             options.pop(key, None) for key in ("generator", "head", "settings", "seed")
         )
-        stored, model = format.read(path), cls(**options)
-        format.restore(model, path, stored, None if isinstance(generator, str) else generator)
+        stored, model = format.read(Path(path)), cls(**options)
+        custom = (
+            None if isinstance(generator, str) or not stored.header.recipe.is_custom else generator
+        )
+        take_on(model, format.contents_of(stored, custom, model.learner.device))
         model.learner.configure(model.learner.recipe.changed(generator, head, settings or {}, seed))
-        model.checksums[path.resolve()], model.modified = stored.checksum, False
+        model.seen = {stored.path.resolve(): stored.header}
         return model
 
     @classmethod
@@ -231,9 +272,9 @@ class Classifier(Model):
         )
 
     @staticmethod
-    def undo(path: PathLike) -> None:
-        """Take back the last change to a model file."""
-        history.undo(Path(path))
+    def undo(path: PathLike, change: str | None = None) -> str:
+        """Take back the last change to a file, or the one with this id. Returns the undo's id."""
+        return undo(Path(path), change)[0].id
 
     def _predict_images(self, images: Images, top: int, limit: float) -> Iterator[Prediction]:
         outcomes = self.backbone.embedder(self.progress).stream(images.sources, self.progress)
@@ -242,5 +283,10 @@ class Classifier(Model):
                 yield Prediction(images.name(index), error=str(outcome))
             else:
                 yield from predictions(
-                    self.learner, outcome[0][None], [images.name(index)], top, limit
+                    self.learner, outcome[None], [images.name(index)], top, limit
                 )
+
+
+def _side(model: Model) -> Side:
+    pieces = [piece for change in changes_of(model, in_full=True) for piece in change.pieces]
+    return Side(model.learner, model.log, pieces, photos_of(model))

@@ -1,6 +1,6 @@
 """Errors that a user can mend. Each message names the cause and the remedy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 class IgreError(Exception):
@@ -41,3 +41,10 @@ class UndoError(ModelFileError):
 
 class DivergenceError(IgreError):
     """Training ran away to huge or non-finite numbers."""
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, for a message."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

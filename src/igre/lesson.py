@@ -1,163 +1,277 @@
-"""The one way of a lesson: check, embed, lock, teach, commit.
+"""The one way of a lesson: check, skip repeats, embed, lock, teach, commit.
 
 The command, Python and the server all call `teach`. Ray replaces only the step that embeds.
 """
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from igre.backbones.spec import BackboneSpec
 from igre.data.attributes import Attributes
-from igre.data.dataset import Embeddings, Images, Unreadable, joined
-from igre.data.names import check_distinct, class_name, some
-from igre.errors import DataError, UnreadableError
-from igre.heads.replay import check_trainable
-from igre.learning.rows import ClassRows, LocalRows
-from igre.results import LessonReport
-from igre.storage.log import Entry, digests_by_class, without
-from igre.storage.model import Model, apply
-from igre.system.extras import require
-from igre.types import Arrays
+from igre.data.dataset import Embeddings, Images, Unreadable, rows_by_label
+from igre.data.images import file_content
+from igre.data.names import check_distinct, class_name
+from igre.editing.log import Log, Part, new_id, now
+from igre.editing.photos import NO_PRINT, PART_DIGITS, Photos, file_print, row_prints
+from igre.editing.pieces import Edit, Piece
+from igre.editing.recall import recalls
+from igre.editing.repeats import Sifted, sift
+from igre.embedding import (
+    Material,
+    Parts,
+    Prepare,
+    is_readable,
+    no_material,
+    prepare_here,
+    unreadable_error,
+)
+from igre.errors import DataError, ModelFileError
+from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
+from igre.learning.learner import Learner, Studied
+from igre.learning.records import LEAST_SCENES, Holding
+from igre.learning.rows import ClassRows
+from igre.results import LessonReport, Photo
+from igre.storage.model import Model, apply, photos_of
+from igre.types import Array, Arrays, silent
 
 
 @dataclass(frozen=True)
 class Lesson:
     """What is to be taught, and how."""
 
-    parts: list[Images | Embeddings]
+    parts: Parts
     replace: bool = False
     attributes: Attributes | None = None
     without_images: Collection[str] = ()
-    skip_unreadable: bool = True
+    skip_unreadable: bool = False
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """The class of each input."""
+        return [label for part in self.parts for label in part.labels or []]
 
-@dataclass(frozen=True)
-class Material:
-    """A lesson's data, embedded and ready to teach."""
+    @property
+    def relearned(self) -> set[str]:
+        """The classes that start from scratch."""
+        return set(self.labels) if self.replace else set()
 
-    rows: ClassRows
-    backbone: BackboneSpec | None
-    unreadable: list[Unreadable] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def embed(model: Model, parts: list[Images | Embeddings]) -> Embeddings:
-    """The embeddings of all readable inputs."""
-    embedded = [_embedded(model, part) for part in parts]
-    unreadable = [one for part in embedded for one in part.unreadable]
-    if unreadable and not any(len(part.values) for part in embedded):
-        raise unreadable_error(unreadable)
-    spec = model.backbone.origin(embedded)
-    return joined(embedded, spec.to_dict() if spec else None)
-
-
-def prepare_here(model: Model, parts: list[Images | Embeddings]) -> Material:
-    """Embed a lesson in this process."""
-    if not parts:
-        width = model.learner.scaling.width if model.learner.scaling else 1
-        return Material(LocalRows.of(np.empty((0, width)), []), None)
-    embedded = [_embedded(model, part) for part in parts]
-    data, sizes = embed(model, [*embedded]), [len(part.values) for part in embedded]
-    rows = LocalRows.of(data.values, data.labels or [], data.fingerprints, sizes)
-    spec = BackboneSpec.from_dict(data.backbone) if data.backbone else None
-    return Material(rows, spec, data.unreadable, data.notes)
-
-
-def check(model: Model, lesson: Lesson) -> LessonReport:
-    """What a lesson would add and extend, with every check that needs no embedding."""
-    if model.learner.recipe.generator == "abp":
-        require("torch", "Training the abp generator")
-    check_trainable(model.learner.recipe.head)
-    counts = Counter(label for part in lesson.parts for label in part.labels or [])
-    report = _planned(model, lesson, dict(sorted(counts.items())), repeated=[])
-    given = [part for part in lesson.parts if isinstance(part, Embeddings)]
-    model.backbone.origin(given)
-    if scaling := model.learner.scaling:
-        for part in given:
-            scaling.check(part.values.shape[1])
-    report.unreadable.extend(one for part in lesson.parts for one in part.unreadable)
-    report.notes.extend(note for part in lesson.parts for note in part.notes)
-    return report
+    def photo(self, index: int, other: str | None = None) -> Photo:
+        """An input, as a report names it."""
+        row = index = int(index)
+        for part in self.parts:
+            if row < len(part.labels or []):
+                break
+            row -= len(part.labels or [])
+        name = (
+            part.name(row)
+            if isinstance(part, Images)
+            else part.inputs[row]
+            if part.inputs
+            else f"#{row}"
+        )
+        return Photo(index, name, self.labels[index], other)
 
 
 def teach(
     model: Model,
     lesson: Lesson,
     editing: AbstractContextManager[Model] | None = None,
-    prepare: Callable[[Model, list[Images | Embeddings]], Material] = prepare_here,
+    elsewhere: Prepare | None = None,
 ) -> tuple[Model, LessonReport]:
     """Teach `model` or, with `editing`, the file that it came from. Returns what was taught.
 
-    Embedding is the slow half, so the file is locked only after it.
+    Embedding is the slow half, so the file is locked only after it. `elsewhere` does that half on
+    other machines, and then this one reads no image.
     """
-    check(model, lesson)
-    material = prepare(model, lesson.parts)
-    if material.unreadable and not lesson.skip_unreadable:
-        raise unreadable_error(material.unreadable)
+    _check(model, lesson)
+    _check_readable(lesson, [one for part in lesson.parts for one in part.unreadable])
+    prints = _prints(model, lesson, read_files=not elsewhere)
+    parts, embedded = _unseen(model, lesson, prints)
+    if len(embedded):
+        material = (elsewhere or prepare_here)(model, parts)
+    else:
+        material = no_material(model, parts)
+    _check_readable(lesson, material.unreadable)
+    readable = is_readable(parts, material.unreadable)
+    places = _by_class(lesson, embedded[readable])
+    for label, found in material.rows.map(row_prints, "Looking for repeats", silent).items():
+        prints[places[label], 1] = found
+    prints[embedded[~readable]] = NO_PRINT
     with editing or nullcontext(model) as taught:
-        return taught, _taught(taught, lesson, material)
+        return taught, _teach_embedded(taught, lesson, material, places, prints)
 
 
-def unreadable_error(unreadable: list[Unreadable]) -> UnreadableError:
-    """The error for inputs that may not be skipped."""
-    listed = "".join(f"\n  {one.input}: {one.error}" for one in unreadable)
-    return UnreadableError(
-        f"These inputs cannot be read:{listed}", [(x.input, x.error) for x in unreadable]
+def plan(model: Model, lesson: Lesson) -> LessonReport:
+    """What a lesson would do, as far as that shows with no image decoded."""
+    _check(model, lesson)
+    sifted = _sift(model, lesson, _prints(model, lesson, read_files=True))
+    counts = Counter(x for index, x in enumerate(lesson.labels) if index not in sifted.repeats)
+    return _report(
+        model, lesson, dict(sorted(counts.items())), sifted, no_material(model, lesson.parts)
     )
 
 
-def _taught(model: Model, lesson: Lesson, material: Material) -> LessonReport:
-    spec, known, rows = (
-        model.backbone.joined_with(material.backbone),
-        model.learner.counts,
-        material.rows,
-    )
-    fresh = rows.unseen({} if lesson.replace else digests_by_class(model.lessons))
-    repeated = [label for label in rows.counts if label not in fresh.counts]
-    report = _planned(model, lesson, rows.counts | fresh.counts, repeated)
-    if fewer := [x for x, count in fresh.counts.items() if count < rows.counts[x]]:
-        report.notes.append(f"Skipped images that were already given for {some(fewer)}.")
-    report.unreadable.extend(material.unreadable)
-    report.notes.extend(material.notes)
+def _check(model: Model, lesson: Lesson) -> None:
+    """Every check that needs no embedding."""
+    learner, names = model.learner, {*lesson.labels, *map(class_name, lesson.without_images)}
+    if not names:
+        raise DataError("There is nothing to learn. Give images or embeddings.")
+    learner.recipe.check_trainable()
+    check_distinct(sorted(names), learner.counts)
+    learner.check_attributes(sorted(names), _table(model, lesson), lesson.without_images)
+    if lesson.replace:
+        learner.separable("replace a class")
+    given = [part for part in lesson.parts if isinstance(part, Embeddings)]
+    model.backbone.origin(given)
+    if scaling := learner.scaling:
+        for part in given:
+            scaling.check(part.values.shape[1])
+
+
+def _check_readable(lesson: Lesson, unreadable: list[Unreadable]) -> None:
+    if unreadable and not lesson.skip_unreadable:
+        raise unreadable_error(unreadable, " Mend them, or pass skip_unreadable=True.")
+
+
+def _prints(model: Model, lesson: Lesson, read_files: bool) -> Array:
+    """For each input, its file's fingerprint, and room for that of its embedding."""
+    prints, start = np.full((len(lesson.labels), 2), NO_PRINT, np.uint64), 0
+    for part in lesson.parts:
+        if isinstance(part, Images) and read_files:
+            for row, source in enumerate(part.sources):
+                prints[start + row, 0] = file_print(file_content(source))
+                model.progress("Reading files", row + 1, len(part.sources))
+        start += len(part.labels or [])
+    return prints
+
+
+def _sift(model: Model, lesson: Lesson, prints: Array) -> Sifted:
+    return sift(prints, lesson.labels, photos_of(model), model.log, lesson.relearned)
+
+
+def _unseen(model: Model, lesson: Lesson, prints: Array) -> tuple[Parts, Array]:
+    """The parts less the files that their class has had, and the positions of the rest."""
+    known = photos_of(model).classes(prints[:, 0], model.log, lesson.relearned)
+    pairs = zip(prints[:, 0].tolist(), lesson.labels, strict=True)
+    fresh = np.array([label not in known.get(one, ()) for one, label in pairs], bool)
+    parts, start = list[Images | Embeddings](), 0
+    for part in lesson.parts:
+        rows = np.flatnonzero(fresh[start : (start := start + len(part.labels or []))])
+        parts.append(part.subset(rows.tolist()) if isinstance(part, Images) else part)
+    return parts, np.flatnonzero(fresh)
+
+
+def _by_class(lesson: Lesson, positions: Array) -> Arrays:
+    """For each class, the position among the inputs of each of its rows."""
+    labels = [lesson.labels[index] for index in positions.tolist()]
+    return {label: positions[rows] for label, rows in rows_by_label(labels).items()}
+
+
+def _teach_embedded(
+    model: Model, lesson: Lesson, material: Material, places: Arrays, prints: Array
+) -> LessonReport:
+    """The half of a lesson that needs the lock. The file may have changed since the first."""
+    _check(model, lesson)
+    spec, sifted = model.backbone.joined_with(material.backbone), _sift(model, lesson, prints)
+    skipped = np.flatnonzero((prints[:, 0] != NO_PRINT) & (prints[:, 1] == NO_PRINT))
+    if not sifted.repeats.issuperset(skipped.tolist()):
+        raise ModelFileError("Someone changed the model's classes during the lesson. Run it again.")
+    for label in model.learner.taught_as_is(material.rows, apart=lesson.relearned):
+        sifted.repeats.update(places[label].tolist())
+    kept = {
+        x: [row for row, index in enumerate(found.tolist()) if index not in sifted.repeats]
+        for x, found in places.items()
+    }
+    rows = material.rows.only({label: found for label, found in kept.items() if found})
+    places = {label: places[label][kept[label]] for label in rows.counts}
+    report = _report(model, lesson, rows.counts, sifted, material)
     if not (counts := report.added | report.extended | report.replaced):
+        if material.unreadable and not report.skipped:
+            raise unreadable_error(material.unreadable)
         return report
-    learner = copy.copy(model.learner)
+
+    learner, known = copy.copy(model.learner), model.learner.counts
+    learner.early_width = spec.early_width if spec else 0
     if report.replaced:
-        learner.forget(report.replaced)
+        learner.put(dict.fromkeys(report.replaced))
     described = [label for label, count in counts.items() if not count]
-    exams = learner.learn(fresh, _table(model, lesson), described, model.progress)
-    report.add_exams(exams, known, learner.calibration)
+    studied = learner.learn(rows, _table(model, lesson), described, model.progress)
+    ids, change = {label: new_id(PART_DIGITS) for label in counts}, new_id()
+    log = model.log.edited(
+        model.log.of(report.replaced), _log_parts(model.log, change, ids, studied)
+    )
+    report = report.examined(studied, known, learner, recalls(learner, log), change)
+    if known:
+        report.unrecognised.extend(
+            lesson.photo(places[x][row]) for x, row in _missed(learner, rows)
+        )
+    used = [
+        Piece(frozenset([ids[x]]), Holding(one.summary, one.record))
+        for x, one in studied.items()
+        if one.summary
+    ]
     if lesson.attributes and not known:
         model.attribute_names = lesson.attributes.columns
-    log = without(model.lessons, report.replaced)
-    apply(model, learner, [*log, Entry.now(counts, fresh.digests())], spec)
+    taught = {
+        ids[label]: prints[found][prints[found] != NO_PRINT] for label, found in places.items()
+    }
+    model.photos |= Photos.of(taught)
+    apply(model, Edit(learner, log, used), "learn", spec, id=change)
     return report
 
 
-def _planned(
-    model: Model, lesson: Lesson, counts: dict[str, int], repeated: list[str]
+def _report(
+    model: Model, lesson: Lesson, counts: dict[str, int], sifted: Sifted, material: Material
 ) -> LessonReport:
     known = model.learner.counts
     described = [name for name in map(class_name, lesson.without_images) if name not in known]
-    counts = dict.fromkeys(described, 0) | counts
-    if not counts and not lesson.without_images:
-        raise DataError("There is nothing to learn. Give images or embeddings.")
-    check_distinct(counts, known)
-    model.learner.check_attributes(counts, _table(model, lesson), lesson.without_images)
-    if lesson.replace:
-        copy.copy(model.learner).forget(())  # raises if the generator cannot
-    return LessonReport.planned(counts, known, repeated, lesson.replace)
+    skipped = dict(sorted(Counter(lesson.labels[index] for index in sifted.repeats).items()))
+    report = LessonReport.planned(
+        dict.fromkeys(described, 0) | counts, known, skipped, lesson.replace
+    )
+    report.conflicts.extend(lesson.photo(*conflict) for conflict in sifted.conflicts.items())
+    report.unreadable.extend(material.unreadable)
+    report.notes.extend(material.notes + (lesson.attributes.notes if lesson.attributes else []))
+    return report
 
 
-def _embedded(model: Model, part: Images | Embeddings) -> Embeddings:
-    if isinstance(part, Embeddings):
-        return part
-    return model.backbone.embedder(model.progress).embed(part, model.progress)
+def _log_parts(
+    log: Log, change: str, ids: dict[str, str], studied: dict[str, Studied]
+) -> list[Part]:
+    time, parts = now(), []
+    for label, part in ids.items():
+        one = studied.get(label)
+        shares = one.exam.shares() if one else {}
+        mistaken = {ids.get(x) or log.classes[x][0]: share for x, share in shares.items()}
+        parts.append(Part(part, change, time, label, one.record.count if one else 0, mistaken))
+    return parts
+
+
+def _missed(learner: Learner, rows: ClassRows) -> list[tuple[str, int]]:
+    """The class and row of each correction that the taught model still does not recognise."""
+    few = {
+        label: list(range(count)) for label, count in rows.counts.items() if count < LEAST_SCENES
+    }
+    given = rows.only(few).map(_as_they_are, "Checking corrections", silent)
+    if not given:
+        return []
+    places = [(label, row) for label, found in few.items() for row in found]
+    labels, limit = learner.decider().labels, novelty_limit(DEFAULT_REJECT)
+    answers = [
+        labels[best] if novelty <= limit else None
+        for probabilities, novelties in learner.judge(np.concatenate(list(given.values())))
+        for best, novelty in zip(probabilities.argmax(axis=1), novelties, strict=True)
+    ]
+    return [place for place, answer in zip(places, answers, strict=True) if answer != place[0]]
+
+
+def _as_they_are(label: str, embeddings: Array) -> Array:
+    return embeddings
 
 
 def _table(model: Model, lesson: Lesson) -> Arrays | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from igre.data.dataset import Unreadable
 from igre.heads.confidence import DEFAULT_REJECT, Calibration, novelty_limit
 from igre.learning.heldout import Exam
-from igre.learning.learner import Learner
+from igre.learning.learner import Learner, Studied
+from igre.learning.records import LEAST_SCENES, Recall
 from igre.types import Array
 
 RELIABLE_COUNT = 10
@@ -29,7 +30,7 @@ class Prediction:
     known: bool = False
     """False when the input resembles no class."""
     novelty: float = 0.0
-    """How many deviations further from `label` the input is than held-out images were."""
+    """How many deviations less like `label` the input is than held-out images were."""
     top: list[tuple[str, float]] = field(default_factory=list)
     """The best classes with their probabilities, best first."""
     error: str | None = None
@@ -68,59 +69,98 @@ def predictions(
 
 
 @dataclass(frozen=True)
+class Photo:
+    """An input of a lesson that needs its teacher's attention."""
+
+    index: int
+    """Its position among the lesson's inputs, from 0."""
+    input: str
+    label: str
+    other: str | None = None
+    """The other class that it was taught as, if that is the trouble."""
+
+
+@dataclass(frozen=True)
 class LessonReport:
-    """What a lesson did. The first four fields map classes to their images in the lesson."""
+    """What a lesson did. The first four fields map classes to numbers of images."""
 
     added: dict[str, int]
     extended: dict[str, int]
     replaced: dict[str, int]
-    repeated: dict[str, int]
-    """Classes that had been taught these very images before, and are unchanged."""
+    skipped: dict[str, int]
+    """Images that their class had been given before."""
     too_few: list[str]
     """Classes of the lesson that have too few images to be reliable."""
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     recall: dict[str, float] = field(default_factory=dict)
-    """The share of each class's held-out images that were recognised."""
+    """The share of a class's later images that should be recognised, where that can be told."""
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The range in which that share probably lies."""
     look_alikes: dict[str, str] = field(default_factory=dict)
     """For a class whose images look like another class, that class."""
+    few_scenes: dict[str, int] = field(default_factory=dict)
+    """For a class whose images are frames of a few scenes, the number of those."""
+    conflicts: list[Photo] = field(default_factory=list)
+    """Photos that are taught under two names."""
+    unrecognised: list[Photo] = field(default_factory=list)
+    """Corrections that the model still gets wrong, or calls unknown."""
+    change: str | None = None
+    """The id that takes the lesson back; None if it changed nothing."""
+
+    @property
+    def repeated(self) -> dict[str, int]:
+        """The classes whose images were all skipped, and which are therefore unchanged."""
+        changed = self.added | self.extended | self.replaced
+        return {label: count for label, count in self.skipped.items() if label not in changed}
 
     @classmethod
     def planned(
-        cls, counts: dict[str, int], known: dict[str, int], repeated: Collection[str], replace: bool
+        cls, counts: dict[str, int], known: dict[str, int], skipped: dict[str, int], replace: bool
     ) -> Self:
-        """What a lesson with these counts does to a model with the classes `known`."""
-        fresh = {label: count for label, count in counts.items() if label not in repeated}
-        again = {label: count for label, count in fresh.items() if label in known}
-        totals = {x: count + (0 if replace else known.get(x, 0)) for x, count in fresh.items()}
+        """What new images in these numbers do to a model with the classes `known`."""
+        again = {label: count for label, count in counts.items() if label in known}
+        totals = {x: count + (0 if replace else known.get(x, 0)) for x, count in counts.items()}
         return cls(
-            added={label: count for label, count in fresh.items() if label not in known},
+            added={label: count for label, count in counts.items() if label not in known},
             extended={} if replace else again,
             replaced=again if replace else {},
-            repeated={label: counts[label] for label in repeated},
+            skipped=skipped,
             too_few=[label for label, total in totals.items() if total < RELIABLE_COUNT],
         )
 
-    def add_exams(
-        self, exams: dict[str, Exam], known: Collection[str], calibration: Calibration
-    ) -> None:
-        """Fill in `recall` and `look_alikes`. `known` are the classes from before the lesson."""
-        limit = novelty_limit(DEFAULT_REJECT)
-        for label, exam in exams.items():
-            if not (held := exam.evidence.contested):
-                continue
-            self.recall[label] = exam.evidence.correct / held
-            # A class looks like another if it is often mistaken for it or, when new, if most of
-            # its images would have passed for it.
-            suspects = Counter(
-                {x: n for x, n in exam.mistaken_for.items() if n >= max(2, held / 4)}
-            )
-            if label not in self.extended:
-                passed = Counter(
-                    other
-                    for other, distance in exam.runners_up
-                    if other in known and calibration.novelty(distance) <= limit
+    def examined(
+        self,
+        studied: dict[str, Studied],
+        known: Collection[str],
+        learner: Learner,
+        recalls: dict[str, Recall | None],
+        change: str,
+    ) -> Self:
+        """The report with what teaching showed. `known` are the classes from before the lesson."""
+        for label, (record, _, exam) in studied.items():
+            if recall := recalls[label]:
+                self.recall[label], self.intervals[label] = (
+                    recall.estimate,
+                    (recall.low, recall.high),
                 )
-                suspects += Counter({x: n for x, n in passed.items() if n >= held / 2})
-            if suspects:
-                self.look_alikes[label] = suspects.most_common(1)[0][0]
+            if record.scenes < LEAST_SCENES <= record.count and 3 * record.scenes <= record.count:
+                self.few_scenes[label] = max(round(record.scenes), 1)
+            if other := _look_alike(
+                exam, () if label in self.extended else known, learner.calibration
+            ):
+                self.look_alikes[label] = other
+        return replace(self, change=change)
+
+
+def _look_alike(exam: Exam, older: Collection[str], calibration: Calibration) -> str | None:
+    """A class that the images are often mistaken for, or an older one that most would pass for."""
+    held, limit = exam.evidence.contested, novelty_limit(DEFAULT_REJECT)
+    suspects = Counter({x: n for x, n in exam.mistaken_for.items() if n >= max(2, held / 4)})
+    passed = Counter(
+        x
+        for x, distance in exam.runners_up
+        if x in older and calibration.novelty(distance) <= limit
+    )
+    suspects += Counter({x: n for x, n in passed.items() if n >= held / 2})
+    return suspects.most_common(1)[0][0] if suspects else None

@@ -15,7 +15,7 @@ from igre.backbones import store
 from igre.backbones.graphs import NoGraphError, graph
 from igre.backbones.probe import take_probe
 from igre.backbones.spec import CALLABLE, BackboneSpec
-from igre.data.dataset import Embeddings, Images, Unreadable, Watch, check_embeddings, fingerprint
+from igre.data.dataset import Embeddings, Images, Unreadable, Watch, check_embeddings
 from igre.data.images import ImageSource, read_image, read_pixels
 from igre.errors import BackboneError, ImageError, SettingsError
 from igre.system.devices import choose_device
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 BackboneFunction: TypeAlias = Callable[[list[Image.Image]], Any]
 """A user's own backbone: from upright RGB pictures to one embedding for each."""
 
-Outcome: TypeAlias = tuple[Array, bytes] | ImageError
-"""An image's embedding and fingerprint, or why it has none."""
+Outcome: TypeAlias = Array | ImageError
+"""An image's embedding, or why it has none."""
 
 PRECISIONS = ("auto", "float32", "float16", "int8")
 
@@ -51,7 +51,7 @@ class Embedder:
 
     def embed(self, images: Images, progress: Progress = silent) -> Embeddings:
         """The embeddings of the readable images. The others are listed in `unreadable`."""
-        values, prints, unreadable = np.empty((0, 0), np.float32), [], []
+        values, unreadable = np.empty((0, 0), np.float32), []
         kept: list[int] = []
         watch = Watch(images)
         for index, outcome in enumerate(self.stream(watch.sources, progress)):
@@ -59,16 +59,14 @@ class Embedder:
                 unreadable.append(Unreadable(images.name(index), str(outcome)))
                 continue
             if not values.size:
-                values = np.empty((len(images.sources), len(outcome[0])), np.float32)
-            values[len(kept)] = outcome[0]
+                values = np.empty((len(images.sources), len(outcome)), np.float32)
+            values[len(kept)] = outcome
             kept.append(index)
-            prints.append(outcome[1])
         return Embeddings(
             values[: len(kept)],
             None if images.labels is None else [images.labels[index] for index in kept],
             self.spec.to_dict(),
             [images.name(index) for index in kept],
-            prints,
             images.unreadable + unreadable,
             watch.notes(),
             names=[images.short_name(index) for index in kept],
@@ -98,8 +96,8 @@ class Embedder:
         rows: Any = check_embeddings(run(good), "The backbone's output") if good else []
         if len(rows) != len(good):
             raise BackboneError(f"The backbone gave {len(rows)} embeddings for {len(good)} images.")
-        pairs = ((row, fingerprint(np.asarray(one))) for row, one in zip(rows, good, strict=True))
-        return [one if isinstance(one, ImageError) else next(pairs) for one in decoded]
+        each = iter(rows)
+        return [one if isinstance(one, ImageError) else next(each) for one in decoded]
 
 
 def open_function(function: BackboneFunction) -> Embedder:

@@ -1,5 +1,6 @@
 """The `igre` command."""
 
+import glob
 import os
 import sys
 import warnings
@@ -15,6 +16,7 @@ from igre.cli import (
     evaluate,
     export,
     forget,
+    history,
     info,
     learn,
     merge,
@@ -30,7 +32,7 @@ from igre.errors import IgreError
 app = typer.Typer(
     help="Teach an image classifier new classes without keeping the old images.",
     epilog="Exit status: 0 done; 1 failed, with nothing changed; 2 wrong usage; "
-    "3 done, but some files could not be read.",
+    "3 done, but some files could not be used.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,6 +46,7 @@ for command in (
     evaluate.evaluate,
     info.info,
     embed.embed,
+    history.history,
     undo.undo,
     forget.forget,
     rename.rename,
@@ -79,7 +82,7 @@ def main(arguments: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # igre refuses such a file
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # one message for a failed download
     try:
-        app(arguments, prog_name="igre")
+        app(_as_meant(sys.argv[1:]) if arguments is None else arguments, prog_name="igre")
     except IgreError as error:
         output.note(f"Error: {error}")
         sys.exit(1)
@@ -91,3 +94,18 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         output.note("Error: out of memory. Nothing was changed. Try less data at a time.")
         sys.exit(1)
+
+
+def _as_meant(arguments: list[str]) -> list[str]:
+    """Expand * and ?, which Windows' shells leave to programs.
+
+    Typer would also expand brackets, though a folder may well be called "batch [1]".
+    """
+    if sys.platform != "win32":
+        return arguments
+    meant = []
+    for word in map(os.path.expanduser, arguments):
+        is_pattern = "*" in word or "?" in word
+        found = glob.glob(word.replace("[", "[[]")) if is_pattern else []  # noqa: PTH207
+        meant += sorted(found) or [word]
+    return meant

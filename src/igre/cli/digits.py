@@ -12,8 +12,8 @@ from sklearn.preprocessing import normalize
 from igre.classifier import Classifier
 from igre.data.dataset import Embeddings
 from igre.data.sources import Reading, read_labelled
+from igre.embedding import embed
 from igre.errors import IgreError
-from igre.lesson import embed
 from igre.system.extras import installed
 from igre.types import Array, Progress
 

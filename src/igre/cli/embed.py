@@ -1,12 +1,11 @@
 """`igre embed`."""
 
-import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from igre import lesson
+from igre import embedding
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
@@ -14,6 +13,7 @@ from igre.data.embeddings import write_embeddings
 from igre.data.sources import Reading, read_labelled, read_unlabelled
 from igre.system.extras import require
 from igre.system.files import check_output
+from igre.system.shell import quoted
 
 
 def embed(
@@ -28,6 +28,10 @@ def embed(
     no_labels: Annotated[
         bool, typer.Option("--no-labels", help="Embed loose images, for predict.")
     ] = False,
+    images: options.ImagesFolder = None,
+    model: Annotated[
+        Path | None, typer.Option("--model", metavar="MODEL", help="Use this model's backbone.")
+    ] = None,
     backbone: options.Backbone = None,
     encoding: options.Encoding = "utf-8",
     device: options.Device = "auto",
@@ -39,19 +43,27 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise typer.BadParameter("an embeddings file's name ends in .npz", param_hint="-o")
     check_output(out, force)
-    how = Reading(label, classes, encoding, command=f"igre embed {{}} -o {shlex.quote(str(out))}")
-    parts = read_unlabelled(data, encoding) if no_labels else read_labelled(data, None, how)
+    how = Reading(
+        label, classes, encoding, command=f"igre embed {{}} -o {quoted(str(out))}", images=images
+    )
+    parts = read_unlabelled(data, encoding, images) if no_labels else read_labelled(data, None, how)
     if no_labels:
         for part in parts:
             part.labels = None
     with output.progress() as progress:
-        classifier = Classifier(backbone, device=device, precision=precision, progress=progress)
+        chosen: dict[str, Any] = {
+            "backbone": backbone,
+            "device": device,
+            "precision": precision,
+            "progress": progress,
+        }
+        classifier = Classifier.load(model, **chosen) if model else Classifier(**chosen)
         if ray:
             require("ray")
             from igre import distributed
 
             parts = [distributed.embed(classifier, parts, ray)]
-        embedded = lesson.embed(classifier, parts)
+        embedded = embedding.embed(classifier, parts)
     write_embeddings(out, embedded)
     rows, width = embedded.values.shape
     output.result(f"Wrote {count(rows, 'embedding')} of width {width} to {out}.")

@@ -10,6 +10,7 @@ from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.names import some
 from igre.errors import IgreError
+from igre.storage.model import last_file
 
 
 def forget(
@@ -17,14 +18,26 @@ def forget(
     names: Annotated[list[str], typer.Argument(metavar="CLASS...", help="The classes to remove.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
-    """Remove classes for good. This also erases the undo history, which holds them."""
+    """Remove classes for good, from the model and from its history."""
     if not yes:
         Classifier.load(model).forget(names)  # fail before the question, not after it
-        output.note(
-            f"Forget {some(names, 20)} and erase the undo history? This cannot be undone. [y/N]"
-        )
+        output.note(f"Forget {some(names, 20)}? This cannot be undone. [y/N]")
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise IgreError("Nothing was forgotten. Answer yes, or add --yes.")
     with output.progress() as progress, Classifier.editing(model, progress=progress) as classifier:
+        history = last_file(classifier)
+        was_found = history and history.is_complete
         classifier.forget(names)
-    output.result(f"Forgot {some(names)}. {model} has {count(len(classifier.classes), 'class')}.")
+    with output.after_change():
+        output.result(
+            f"Forgot {some(names)}. {model} has {count(len(classifier.classes), 'class')}."
+        )
+        if not was_found:
+            output.note(
+                "Warning: the model's history was not found beside it. If the model was moved or "
+                "copied, the history at its old place may still hold these classes."
+            )
+        if (history := last_file(classifier)) and (others := history.strays()):
+            output.note(
+                f"Warning: the history's folder has more that may hold them: {some(others)}."
+            )

@@ -4,13 +4,17 @@ from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.names import some
-from igre.storage import history
+from igre.editing import undoing
+from igre.storage.model import changes_of
+
+_MOST_LESSONS = 50
 
 
 def info(model: options.Model, form: options.Format = "table") -> None:
     """Show what a model is, its classes and its lessons."""
-    facts = Classifier.load(model).info()
-    facts["undo_steps"] = history.undo_steps(model)
+    classifier = Classifier.load(model)
+    facts = classifier.info()
+    facts["undo_steps"] = len(undoing.steps(changes_of(classifier)))
     if form == "json":
         output.as_json(facts)
         return
@@ -32,10 +36,12 @@ def info(model: options.Model, form: options.Format = "table") -> None:
         ],
     )
     output.result()
-    output.table(["class", "images"], list(facts["classes"].items()), numbers=(1,))
+    recalls = {name: output.recall(**one) for name, one in facts["recall"].items() if one}
+    rows = [[name, images, recalls.get(name, "-")] for name, images in facts["classes"].items()]
+    output.table(["class", "images", "expected recall"], rows, numbers=(1, 2))
     output.result()
     rows = [
         [number, lesson["time"], sum(lesson["classes"].values()), some(lesson["classes"], 5)]
         for number, lesson in enumerate(facts["lessons"], 1)
-    ]
+    ][-_MOST_LESSONS:]
     output.table(["lesson", "time", "images", "classes"], rows, numbers=(0, 2))

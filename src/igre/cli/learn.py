@@ -1,7 +1,5 @@
 """`igre learn`."""
 
-import itertools
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,15 +9,18 @@ import typer
 from igre import lesson
 from igre.classifier import Classifier
 from igre.cli import options, output
+from igre.cli.lesson_report import show_lesson
 from igre.cli.output import count
 from igre.data.attributes import read_attributes
+from igre.data.dataset import Unreadable
+from igre.data.layout import MODEL_INSIDE
 from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
+from igre.embedding import Parts, Prepare
 from igre.errors import ModelFileError
-from igre.results import RELIABLE_COUNT, LessonReport
+from igre.storage import commit
 from igre.system.extras import require
-
-_MOST_ROWS = 200
+from igre.system.shell import quoted
 
 
 def learn(
@@ -28,11 +29,12 @@ def learn(
         list[Path] | None,
         typer.Argument(
             metavar="DATA...",
-            help="Folders of class folders, CSV lists or .npz embeddings. With --label, images.",
+            help="Folders of class folders, zips, lists or .npz embeddings. With --label, images.",
         ),
     ] = None,
     label: options.Label = None,
     classes: options.Classes = None,
+    images: options.ImagesFolder = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Relearn these classes from scratch.")
     ] = False,
@@ -76,32 +78,34 @@ def learn(
         given = [("--backbone", backbone), ("--generator", generator), ("--head", head)]
         given += [
             ("--attributes", str(attributes or "")),
+            ("--images", str(images or "")),
             *(("--set", x) for x in settings or []),
         ]
         words = [word for flag, value in given if value for word in (flag, value)]
         words += ["--replace"] * replace + ["--dry-run"] * dry_run
-        command = f"igre learn {shlex.quote(str(model))} {{}} {shlex.join(words)}".rstrip()
-        parts = read_labelled(data or [], None, Reading(label, classes, encoding, command=command))
-        given_lesson = lesson.Lesson(parts, replace, table, without_images or ())
+        command = f"igre learn {quoted(str(model))} {{}} {quoted(*words)}".rstrip()
+        how = Reading(label, classes, encoding, command=command, images=images)
+        parts = read_labelled(data or [], None, how)
+        _note_model_inside(model, data or [], parts)
+        asked = lesson.Lesson(parts, replace, table, without_images or (), skip_unreadable=True)
         if dry_run:
-            report = lesson.check(classifier, given_lesson)
+            report = lesson.plan(classifier, asked)
         else:
-            prepare: Any = lesson.prepare_here
-            if ray:
-                require("ray")
-                from igre import distributed
 
-                prepare = partial(distributed.prepare, address=ray)
-            editing = Classifier.editing(model, create=True, **chosen)
-            taught, report = lesson.teach(classifier, given_lesson, editing, prepare)
-    _show_lesson(report, dry_run)
+            def reopened() -> Classifier:
+                if commit.is_current(classifier, model):
+                    return classifier
+                return Classifier.load(model, **chosen)
+
+            editing = commit.editing(model, reopened, progress)
+            taught, report = lesson.teach(classifier, asked, editing, _on_ray(ray))
     if dry_run:
+        show_lesson(report, model, dry_run)
         output.result(f"This was a dry run: {model} was not {'created' if is_new else 'changed'}.")
-        if report.extended:
-            output.result(
-                "It opens no image. A real run skips a class that was taught the same ones."
-            )
-    else:
+        output.finish(report.unreadable, report.notes)
+        return
+    with output.after_change():
+        show_lesson(report, model, dry_run)
         known = taught.learner.counts
         size = f"{count(len(known), 'class')} from {count(sum(known.values()), 'image')}"
         output.result(
@@ -112,45 +116,23 @@ def learn(
                 f"Not taught, for want of images: {some(untaught, 3)}. "
                 "To teach a class from its attributes alone, add --without-images CLASS."
             )
-        if report.unreadable:
-            report.notes.insert(
-                0, "Teach mended files alone, or their neighbours will count twice."
-            )
-    output.finish(report.unreadable, report.notes)
+        output.finish(report.unreadable, report.notes)
 
 
-def _show_lesson(report: LessonReport, dry_run: bool) -> None:
-    changes = {
-        "add" if dry_run else "added": report.added,
-        "extend" if dry_run else "extended": report.extended,
-        "replace" if dry_run else "replaced": report.replaced,
-    }
-    rows = [
-        [name, change, images, f"{report.recall[name]:.0%}" if name in report.recall else "-"]
-        for change, counts in changes.items()
-        for name, images in counts.items()
-    ]
-    if rows:
-        header = ["class", "change", "images", "expected recall"][: 4 if report.recall else 3]
-        shown = rows if dry_run else rows[:_MOST_ROWS]
-        output.table(header, [row[: len(header)] for row in shown], numbers=(2, 3))
-        done = ", ".join(
-            f"{verb} {count(len(each), 'class')}" for verb, each in changes.items() if each
-        )
-        left_out = (
-            f", and left out {count(len(report.unreadable), 'file')}" if report.unreadable else ""
-        )
-        output.result(f"\nThe lesson {'would ' * dry_run}{done}{left_out}.")
-    if report.repeated:
-        output.result(f"Already taught these same images, so unchanged: {some(report.repeated)}.")
-    if report.too_few:
-        output.note(
-            f"Too few images to be reliable (under {RELIABLE_COUNT}): {some(report.too_few, 20)}."
-        )
-    for name, other in itertools.islice(report.look_alikes.items(), 20):
-        output.note(f"Warning: the images of {name!r} look like the class {other!r}.")
-    if report.look_alikes:
-        rest = (
-            f"So do {len(report.look_alikes) - 20} more. " if len(report.look_alikes) > 20 else ""
-        )
-        output.note(f"{rest}If a name was wrong, `igre undo` or `igre rename` puts it right.")
+def _on_ray(address: str | None) -> Prepare | None:
+    if address is None:
+        return None
+    require("ray")
+    from igre import distributed
+
+    return partial(distributed.prepare, address=address)
+
+
+def _note_model_inside(model: Path, data: list[Path], parts: Parts) -> None:
+    """Exit status 0 lets a script delete the data, which must not take the model with it."""
+    named = {Path(one.input).resolve() for part in parts for one in part.unreadable}
+    places = {model.resolve(), model.parent.resolve() / model.name}
+    if not places & named and any(
+        x.is_relative_to(folder.resolve()) for x in places for folder in data
+    ):
+        parts[0].unreadable.append(Unreadable(str(model), MODEL_INSIDE))

@@ -3,12 +3,16 @@
 Users' text is never read as markup, and its control characters are shown instead of obeyed.
 """
 
+import csv
+import io
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TextIO
 
@@ -16,11 +20,27 @@ import typer
 from rich.cells import cell_len
 
 from igre.data.dataset import Unreadable
+from igre.data.tables import as_text
+from igre.errors import some
 from igre.types import Progress
 
 # Control characters, overrides of the text's direction, and bytes of file names that are not text.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_SECONDS = 10
+_has_changed = ContextVar("has_changed", default=False)
+
+
+@contextmanager
+def after_change() -> Iterator[None]:
+    """Print about a change that has been made. A closed pipe or full disk no longer fails it.
+
+    Exit status 1 would tell a script that nothing changed, and its retry would change more.
+    """
+    token = _has_changed.set(True)
+    try:
+        yield
+    finally:
+        _has_changed.reset(token)
 
 
 def safe(text: object) -> str:
@@ -43,6 +63,18 @@ def as_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print CSV, in UTF-8 on every system, with cells that a spreadsheet keeps as text."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(
+        [as_text(x) if isinstance(x, str) else x for x in row] for row in (header, *rows)
+    )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    result(text.getvalue().removesuffix("\n"))
+
+
 def table(
     header: Sequence[str], rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()
 ) -> None:
@@ -60,6 +92,16 @@ def table(
 def count(number: int, noun: str) -> str:
     """As in "1 image" and "2 classes"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def counted(classes: Mapping[str, int], most: int = 8) -> str:
+    """As in "Lemon (20), Lime (3)"."""
+    return some((f"{name} ({images:,})" for name, images in classes.items()), most)
+
+
+def recall(estimate: float, low: float, high: float) -> str:
+    """As in "91% (74 to 100)"."""
+    return f"{estimate:.0%} ({100 * low:.0f} to {100 * high:.0f})"
 
 
 def finish(unreadable: Sequence[Unreadable], notes: Sequence[str] = ()) -> None:
@@ -125,4 +167,11 @@ class _LogProgress:
 
 def _print(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    print(safe(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    try:
+        shown = safe(text).encode(encoding, "backslashreplace").decode(encoding)
+        print(shown, file=stream, flush=_has_changed.get())
+    except OSError:
+        if not _has_changed.get():
+            raise
+        # Python would try what is left in the buffer again as it exits, and fail then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

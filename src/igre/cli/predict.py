@@ -1,7 +1,5 @@
 """`igre predict`."""
 
-import csv
-import io
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +9,6 @@ from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.data.dataset import Unreadable
 from igre.data.names import some
-from igre.data.tables import as_text
 from igre.errors import DataError
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.results import Prediction
@@ -32,6 +29,7 @@ def predict(
     ] = "table",
     reject: options.Reject = DEFAULT_REJECT,
     backbone: options.Backbone = None,
+    images: options.ImagesFolder = None,
     encoding: options.Encoding = "utf-8",
     device: options.Device = "cpu",
     precision: options.Precision = "auto",
@@ -43,7 +41,9 @@ def predict(
         )
         if not any(path.exists() for path in inputs):
             raise DataError(f"{some(inputs)} does not exist. Check the path.")
-        results = classifier.predict(inputs, top or (5 if form == "json" else 1), reject, encoding)
+        results = classifier.predict(
+            inputs, top or (5 if form == "json" else 1), reject, encoding, images=images
+        )
     if form == "json":
         output.as_json([one.to_dict() for one in results])
     elif form == "csv":
@@ -67,13 +67,11 @@ def _print_table(results: list[Prediction]) -> None:
 def _print_csv(results: list[Prediction]) -> None:
     others = max(max(len(one.top) for one in results) - 1, 0)
     ranks = [f"{column}_{rank + 2}" for rank in range(others) for column in ("label", "score")]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["input", "label", "confidence", "known", *ranks, "error"])
+    header, rows = ["input", "label", "confidence", "known", *ranks, "error", "novelty"], []
     for one in results:
-        pairs = [cell for name, score in one.top for cell in (as_text(name), f"{score:.4f}")]
+        pairs = [cell for name, score in one.top for cell in (name, f"{score:.4f}")]
         cells = (
             [*pairs[:2], str(one.known).lower(), *pairs[2:]] if pairs else [""] * (3 + len(ranks))
         )
-        writer.writerow([as_text(one.input), *cells, as_text(one.error or "")])
-    output.result(text.getvalue().removesuffix("\n"))
+        rows.append([one.input, *cells, one.error, None if one.error else round(one.novelty, 4)])
+    output.as_csv(header, rows)

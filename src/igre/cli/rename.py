@@ -21,4 +21,5 @@ def rename(
         before = len(classifier.classes)
         classifier.rename(old, new, join)
     joined = len(classifier.classes) < before
-    output.result(f"Joined {old!r} into {new!r}." if joined else f"Renamed {old!r} to {new!r}.")
+    with output.after_change():
+        output.result(f"Joined {old!r} into {new!r}." if joined else f"Renamed {old!r} to {new!r}.")

@@ -1,6 +1,5 @@
 """What the readers return: images still to be embedded, or embeddings."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -79,6 +78,10 @@ class Watch:
         self._remarks: list[list[str]] = [[] for _ in images.sources]
         self.sources: list[ImageSource] = list(map(Watched, images.sources, self._remarks))
 
+    def add(self, index: int, remarks: list[str]) -> None:
+        """Take on what was seen of an image that was read elsewhere."""
+        self._remarks[index] += remarks
+
     def notes(self) -> list[str]:
         """The images' own notes, and one for each remark, such as that a picture is blank."""
         names = defaultdict(list)
@@ -96,8 +99,6 @@ class Embeddings:
     labels: list[str] | None = None
     backbone: dict[str, Any] | None = None
     inputs: list[str] | None = None
-    fingerprints: list[bytes] | None = None
-    """A hash of each image's pixels. It lives for one lesson and is never stored."""
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     names: list[str] | None = None
@@ -144,17 +145,11 @@ def joined(parts: list[Embeddings], backbone: dict[str, Any] | None) -> Embeddin
         )
     values = full[0].values if len(full) == 1 else np.concatenate([part.values for part in full])
     named = any(part.names or part.inputs for part in full)
-    prints = None
-    if any(part.fingerprints for part in full):
-        prints = [
-            one for part in full for one in part.fingerprints or map(fingerprint, part.values)
-        ]
     return Embeddings(
         values,
         [label for part in full for label in part.labels or []] or None,
         backbone,
         [name for part in full for name in part.inputs or [""] * len(part.values)],
-        prints,
         unreadable,
         [note for part in parts for note in part.notes],
         [name for part in full for name in part.short_names()] if named else None,
@@ -167,13 +162,3 @@ def rows_by_label(labels: Iterable[str]) -> dict[str, list[int]]:
     for row, label in enumerate(labels):
         rows[label].append(row)
     return dict(sorted(rows.items()))
-
-
-def fingerprint(values: Array) -> bytes:
-    """A hash of one image's pixels or embedding."""
-    return hashlib.sha256(np.ascontiguousarray(values).data).digest()
-
-
-def digest(fingerprints: Iterable[bytes]) -> str:
-    """One hash for a set of images, whatever their order and their file names."""
-    return hashlib.sha256(b"".join(sorted(fingerprints))).hexdigest()[:32]

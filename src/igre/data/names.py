@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 
 from igre.errors import DataError
+from igre.errors import some as some
 
 MAX_NAME_LENGTH = 255
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
@@ -74,10 +75,3 @@ def known_name(label: object, known: Collection[str]) -> str:
         hint = f"Did you mean {close[0]!r}?" if close else "`igre info` lists its classes."
         raise DataError(f"The model has no class {name!r}. {hint}")
     return name
-
-
-def some(names: Iterable[object], most: int = 8) -> str:
-    """The first few names, for a message."""
-    listed = [str(name) for name in names]
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest

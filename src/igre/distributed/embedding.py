@@ -1,7 +1,7 @@
 """A lesson's inputs as a Ray Dataset of outcomes.
 
 Inputs are numbered through all the parts. Each row of the dataset has that number as `row`, its
-class's number as `group`, and a pickled `Outcome`.
+class's number as `group`, and a pickled `Outcome` with the remarks on its image.
 """
 
 import itertools
@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 import ray.data
 
-from igre import lesson
+from igre import embedding
 from igre.backbones.embedder import Outcome, open_backbone
-from igre.data.dataset import Embeddings, Images, fingerprint
+from igre.data.dataset import Embeddings, Images
+from igre.data.images import Watched
 from igre.distributed.backbone import SharedBackbone
 from igre.distributed.connection import slots
 from igre.storage.model import Model
@@ -59,7 +60,7 @@ def embed_on_workers(model: Model, parts: list[Images | Embeddings]) -> Embedded
         backbone, blank = _shared_backbone(model)
         samples.append(blank)
         resource = "CPU" if backbone.device == "cpu" else "GPU"
-    sample = lesson.embed(model, [*samples])  # refuses a mix of backbones or widths
+    sample = embedding.embed(model, [*samples])  # refuses a mix of backbones or widths
     if not slots(resource):
         logger.warning("The cluster has no %s yet. Waiting for a worker to join.", resource)
     labels = sorted({label for part in parts for label in part.labels or []})
@@ -92,7 +93,7 @@ def _shared_backbone(model: Model) -> tuple[SharedBackbone, Embeddings]:
 def _inputs(
     parts: list[Images | Embeddings], groups: dict[str, int]
 ) -> Iterator[tuple[int, int, Any]]:
-    """Each input's row and group, with its image or, for an embedding, its outcome."""
+    """Each input's row and group, with its image or, in a tuple, its embedding."""
     rows = itertools.count()
     for part in parts:
         items: Iterator[Any]
@@ -101,19 +102,24 @@ def _inputs(
                 Path(x).absolute() if isinstance(x, str | os.PathLike) else x for x in part.sources
             )
         else:
-            prints = part.fingerprints or map(fingerprint, part.values)
-            items = zip(part.values, prints, strict=True)
+            items = ((row,) for row in part.values)
         for index, item in enumerate(items):
             yield next(rows), groups[part.labels[index]] if part.labels else 0, item
 
 
 def _embed(backbone: SharedBackbone | None, task: dict[str, Any]) -> list[dict[str, Any]]:
     inputs = pickle.loads(task["inputs"])
-    images = {row: item for row, _, item in inputs if not isinstance(item, tuple)}
+    images = {row: Watched(item, []) for row, _, item in inputs if not isinstance(item, tuple)}
     made: dict[int, Outcome] = {}
     if backbone and images:
         made = dict(zip(images, backbone.embed(list(images.values())), strict=True))
     return [
-        {"row": row, "group": group, "outcome": pickle.dumps(made.get(row, item))}
+        {
+            "row": row,
+            "group": group,
+            "outcome": pickle.dumps(
+                (made[row], images[row].remarks) if row in made else (*item, [])
+            ),
+        }
         for row, group, item in inputs
     ]

@@ -2,8 +2,8 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -11,11 +11,10 @@ import numpy as np
 import ray
 import ray.data
 
-from igre.data.dataset import digest
 from igre.distributed.connection import failures_explained, slots
 from igre.distributed.embedding import Embedded
 from igre.errors import ImageError
-from igre.learning.rows import none_negative, unseen_rows
+from igre.learning.rows import none_negative
 from igre.types import Array, Progress
 
 R = TypeVar("R")
@@ -29,12 +28,10 @@ class Facts:
     """What the driver needs to know of one class's inputs."""
 
     count: int
-    inputs: int
-    """The folders or files that the class came from."""
-    digest: str
     non_negative: bool
     errors: dict[int, str]
     """Why each unreadable row is so."""
+    remarks: dict[int, list[str]]
 
 
 @dataclass
@@ -46,10 +43,12 @@ class RemoteRows:
     counts: dict[str, int]
     width: int
     non_negative: bool
+    kept: dict[str, Array] = field(default_factory=dict)
+    """The rows in use, for a class of which only some are."""
 
     @classmethod
-    def of(cls, embedded: Embedded, sizes: list[int], progress: Progress) -> Self:
-        """Bring each class's embeddings together on one worker. `sizes` are the inputs' rows."""
+    def of(cls, embedded: Embedded, progress: Progress) -> Self:
+        """Bring each class's embeddings together on one worker."""
         rows, sample = embedded.dataset, embedded.sample.values
         needed = math.ceil(rows.size_bytes() / _BLOCK_BYTES)
         useful = min(_BLOCKS_PER_CORE * slots("CPU"), _MOST_SMALL_BLOCKS)
@@ -57,43 +56,37 @@ class RemoteRows:
         dataset = (
             rows.repartition(min(max(needed, useful), len(embedded.labels)))
             .groupby("group")
-            .map_groups(partial(_pack, sample.dtype, np.cumsum(sizes)), batch_format="numpy")
+            .map_groups(partial(_pack, sample.dtype), batch_format="numpy")
             .materialize()
         )
-        groups = cls._over(dataset, embedded.labels, sample.shape[1])
-        progress("Grouping by class", 1, 1)
-        return groups
-
-    @classmethod
-    def _over(cls, dataset: ray.data.Dataset, labels: Iterable[str], width: int) -> Self:
         light = dataset.select_columns(["group", "facts"])
         found = {row["group"]: row["facts"] for row in light.iter_rows()}
-        facts = {label: pickle.loads(found[group]) for group, label in enumerate(labels)}
+        facts = {label: pickle.loads(found[group]) for group, label in enumerate(embedded.labels)}
         counts = {label: one.count for label, one in facts.items() if one.count}
-        return cls(dataset, facts, counts, width, all(one.non_negative for one in facts.values()))
+        progress("Grouping by class", 1, 1)
+        return cls(
+            dataset, facts, counts, sample.shape[1], all(one.non_negative for one in facts.values())
+        )
 
-    def digests(self) -> dict[str, str]:
-        """One hash for each class's images."""
-        return {label: self.facts[label].digest for label in self.counts}
-
-    def unseen(self, taught: Mapping[str, set[str]]) -> Self:
-        """The lesson less its repeats, given the digests of what each class has been taught."""
-        if all(one.inputs <= 1 for one in self.facts.values()):  # the digests at hand are enough
-            fresh = [x for x in self.counts if self.facts[x].digest not in taught.get(x, ())]
-            return replace(self, counts={label: self.counts[label] for label in fresh})
-        with failures_explained():
-            known = ray.put([taught.get(label, set()) for label in self.facts])
-            job = partial(_drop_repeats, known)
-            dataset = self.dataset.map_batches(job, batch_size=None, batch_format="numpy")
-            return self._over(dataset.materialize(), self.facts, self.width)
+    def only(self, kept: Mapping[str, Sequence[int]]) -> Self:
+        """Some classes, each with those of its rows that are listed."""
+        rows = {
+            x: self.kept.get(x, np.arange(self.counts[x]))[list(found)] for x, found in kept.items()
+        }
+        fewer = {x: found for x, found in rows.items() if len(found) < self.facts[x].count}
+        return replace(
+            self, counts={label: len(found) for label, found in rows.items()}, kept=fewer
+        )
 
     def map(self, work: Callable[[str, Array], R], stage: str, progress: Progress) -> dict[str, R]:
         """Call `work` on each class's name and embeddings (n, d), in the order of the names."""
         wanted = {group: label for group, label in enumerate(self.facts) if label in self.counts}
-        results = {}
+        results: dict[str, R] = {}
+        if not wanted:
+            return results
         with failures_explained():
             # `work` may hold every class's head. By reference, each machine gets one copy.
-            job = partial(_work_on, ray.put((work, wanted)))
+            job = partial(_work_on, ray.put((work, wanted, self.kept)))
             answers = self.dataset.map_batches(job, batch_size=None, batch_format="numpy")
             for row in answers.iter_rows():
                 results[wanted[row["group"]]] = pickle.loads(row["result"])
@@ -101,43 +94,22 @@ class RemoteRows:
         return {label: results[label] for label in self.counts}
 
 
-def _pack(dtype: np.dtype[Any], ends: Array, rows: dict[str, Array]) -> dict[str, Any]:
+def _pack(dtype: np.dtype[Any], rows: dict[str, Array]) -> dict[str, Any]:
     """One class's rows as one: each input once, whatever Ray repeated, and in the order given."""
     numbers, firsts = np.unique(rows["row"], return_index=True)
-    values, prints, parts, errors = [], [], [], {}
-    for number, pickled in zip(numbers.tolist(), rows["outcome"][firsts], strict=True):
-        outcome = pickle.loads(pickled)
-        if isinstance(outcome, ImageError):
-            errors[number] = str(outcome)
-        else:
-            values.append(outcome[0])
-            prints.append(outcome[1])
-            parts.append(int(ends.searchsorted(number, "right")))
-    return _class_row(rows["group"][0], np.array(values, dtype), prints, parts, errors)
-
-
-def _drop_repeats(known: Any, classes: dict[str, Array]) -> Iterator[dict[str, Any]]:
-    digests = ray.get(known)
-    for index, group in enumerate(classes["group"].tolist()):
-        prints, parts = pickle.loads(classes["origins"][index])
-        rows = unseen_rows(prints, parts, digests[group])
-        values = pickle.loads(classes["values"][index])[rows]
-        yield _class_row(group, values, [prints[x] for x in rows], [parts[x] for x in rows], {})
-
-
-def _class_row(
-    group: int, values: Array, prints: list[bytes], parts: list[int], errors: dict[int, str]
-) -> dict[str, Any]:
-    facts = Facts(len(values), len(set(parts)), digest(prints), none_negative(values), errors)
-    cells = {"facts": facts, "values": values, "origins": (prints, parts)}
-    return {"group": np.array([group])} | {key: _cell(value) for key, value in cells.items()}
+    outcomes = dict(zip(numbers.tolist(), map(pickle.loads, rows["outcome"][firsts]), strict=True))
+    errors = {row: str(one) for row, (one, _) in outcomes.items() if isinstance(one, ImageError)}
+    remarks = {row: said for row, (_, said) in outcomes.items() if said}
+    values = np.array([one for row, (one, _) in outcomes.items() if row not in errors], dtype)
+    facts = Facts(len(values), none_negative(values), errors, remarks)
+    return {"group": rows["group"][:1], "facts": _cell(facts), "values": _cell(values)}
 
 
 def _work_on(job: Any, classes: dict[str, Array]) -> Iterator[dict[str, Any]]:
-    work, wanted = ray.get(job)
+    work, wanted, kept = ray.get(job)
     for group, values in zip(classes["group"].tolist(), classes["values"], strict=True):
         if group in wanted:
-            result = work(wanted[group], pickle.loads(values))
+            result = work(wanted[group], pickle.loads(values)[kept.get(wanted[group], slice(None))])
             yield {"group": np.array([group]), "result": _cell(result)}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from igre import lesson
+from igre import embedding
 from igre.classifier import Classifier, PathLike
 from igre.data.dataset import Embeddings, Images, Unreadable, rows_by_label
 from igre.data.images import ImageSource
@@ -116,7 +116,7 @@ def evaluate_parts(
     """Measure a model on data that has been read."""
     classes = model.classes
     _check_overlap({label for part in parts for label in part.labels or []}, classes)
-    data = lesson.embed(model, parts)
+    data = embedding.embed(model, parts)
     _check_overlap(set(data.labels or []), classes)
     answers = model.predict(Embeddings(data.values), top=1, reject=reject)
     images = {

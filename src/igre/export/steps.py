@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from igre.heads.anchors import SEEN_FACTOR, Anchors
 from igre.heads.bayes import LEAST_DISTANCE, BayesHead
-from igre.heads.confidence import GAP_POWER, Anchors, Calibration
+from igre.heads.confidence import GAP_POWER, Calibration
 from igre.heads.replay import ReplayHead
 from igre.learning.scaling import Scaling
 from igre.types import Array, Arrays
@@ -59,13 +60,14 @@ def scale(scaling: Scaling) -> Step:
 
 
 def score(head: BayesHead | ReplayHead, storage: DTypeLike) -> Step:
-    """`scaled` to `scores` (classes,). `storage` is the type in which the file holds factors."""
+    """`scaled` to `scores` (classes,) and `margin`. The file holds factors as `storage`."""
     return _bayes(head, storage) if isinstance(head, BayesHead) else _replay(head)
 
 
 def _bayes(head: BayesHead, storage: DTypeLike) -> Step:
-    projections = _stacked(list(head.projections), storage)
+    projections = _stacked(head.projections(), storage)
     projected_means = np.einsum("crd,cd->cr", projections, head.means)
+    classes, width = head.means.shape
     return Step(
         """
         centred = Sub(scaled, centre)
@@ -77,21 +79,31 @@ def _bayes(head: BayesHead, storage: DTypeLike) -> Step:
         along = Sub(projected, projected_means)
         explained = ReduceSumSquare <keepdims = 0> (along, last_axis)
         unexplained = Sub(plain, explained)
-        distances = Max(unexplained, least_distance)
+        floored = Max(unexplained, least_distance)
+        distances = Mul(floored, allowances)
         log_distances = Log(distances)
-        penalties = Mul(log_distances, half_width)
-        scores = Sub(biases, penalties)
+        scores = Mul(log_distances, minus_half_width)
+        winner = ArgMax <keepdims = 0> (scores)
+        total = ReduceSum <keepdims = 0> (plain)
+        winners_plain = Gather(plain, winner)
+        others_total = Sub(total, winners_plain)
+        others_mean = Div(others_total, others)
+        others_floored = Max(others_mean, least_distance)
+        winners_distance = Gather(distances, winner)
+        ratio = Div(others_floored, winners_distance)
+        margin = Log(ratio)
         """,
         {
             "centre": _real(head.centre),
-            "whitener": _real(head.whitener),
+            "whitener": _real(head.whiten(np.eye(width, dtype=np.float32))),
             "means": _real(head.means),
             "last_axis": _whole([-1]),
             "projections": projections,
             "projected_means": _real(projected_means),
             "least_distance": _real(LEAST_DISTANCE),
-            "half_width": _real(len(head.centre) / 2),
-            "biases": _real(head.biases),
+            "allowances": _real(np.exp(head.log_dets / width) / head.widening),
+            "minus_half_width": _real(-width / 2),
+            "others": _real(max(classes - 1, 1)),
         },
     )
 
@@ -106,7 +118,8 @@ def _replay(head: ReplayHead) -> Step:
         """
         for n in range(layers)
     ]
-    return Step("".join(lines), {name: _real(array) for name, array in head.arrays.items()})
+    constants = {name: _real(array) for name, array in head.arrays.items()}
+    return Step("".join(lines), constants | {"margin": _real(0)})
 
 
 def calibrate(calibration: Calibration) -> Step:
@@ -132,28 +145,51 @@ def calibrate(calibration: Calibration) -> Step:
 
 
 def recognise(anchors: Anchors, calibration: Calibration, limit: float, storage: DTypeLike) -> Step:
-    """`scaled` and `scores` to `is_known`, as `Anchors.distances` and `Calibration.novelty`."""
-    directions = [anchors.directions(row) for row in range(len(anchors.means))]
+    """`scaled`, `scores` and `margin` to `is_known`, as `Anchors` and `Calibration.novelty`."""
+    each, established = zip(*map(anchors.directions, range(len(anchors.means))), strict=True)
+    directions = _stacked(list(each), storage)
+    weights = anchors.margin_weights * (calibration.margin_deviation is not None)
     return Step(
         """
         best = ArgMax <keepdims = 0> (scores)
         anchor = Gather(anchors, best)
-        offset = Sub(scaled, anchor)
+        late = Slice(scaled, first_axis, anchor_width)
+        offset = Sub(late, anchor)
         squared_offset = ReduceSumSquare <keepdims = 0> (offset)
         own_directions = Gather(directions, best)
         full_directions = Cast <to = 1> (own_directions)
-        usual = MatMul(full_directions, offset)
+        seen = MatMul(full_directions, offset)
+        own_established = Gather(established, best)
+        usual = Mul(seen, own_established)
         squared_usual = ReduceSumSquare <keepdims = 0> (usual)
         unusual = Sub(squared_offset, squared_usual)
+        squared_seen = ReduceSumSquare <keepdims = 0> (seen)
+        unseen = Sub(squared_offset, squared_seen)
+        weighed_unseen = Mul(unseen, seen_factor)
+        remaining = Min(unusual, weighed_unseen)
         divisor = Gather(divisors, best)
-        distance = Div(unusual, divisor)
-        is_known = LessOrEqual(distance, farthest_known)
+        distance = Div(remaining, divisor)
+        further = Sub(distance, usual_distance)
+        far = Div(further, distance_deviation)
+        narrower = Sub(usual_margin, margin)
+        margin_weight = Gather(margin_weights, best)
+        narrow = Mul(narrower, margin_weight)
+        strangeness = Add(far, narrow)
+        own_limit = Gather(limits, best)
+        is_known = LessOrEqual(strangeness, own_limit)
         """,
         {
-            "anchors": _real(anchors.means),
-            "directions": _stacked(directions, storage),
+            "anchors": _real(anchors.means[:, : anchors.width]),
+            "anchor_width": _whole([anchors.width]),
+            "directions": directions,
+            "established": _real(np.arange(directions.shape[1]) < np.array(established)[:, None]),
+            "seen_factor": _real(SEEN_FACTOR),
             "divisors": _real(anchors.divisors),
-            "farthest_known": _real(calibration.mean + limit * calibration.deviation),
+            "usual_distance": _real(calibration.mean),
+            "distance_deviation": _real(calibration.deviation),
+            "usual_margin": _real(calibration.margin_mean),
+            "margin_weights": _real(weights / (calibration.margin_deviation or 1)),
+            "limits": _real(limit * calibration.joint_deviation(weights)),
         },
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from igre.errors import DataError
 from igre.generators import conditions
 from igre.generators.abp_settings import LEAK, AbpSettings
-from igre.generators.noise import VARIANCE_FLOOR, shared_covariance
+from igre.generators.noise import VARIANCE_FLOOR
 from igre.system.devices import choose_device
 from igre.types import Array, Arrays, Progress
 
@@ -202,9 +202,20 @@ class AbpGenerator:
         """
         counts, rng = self._memory["counts"], np.random.default_rng(0)
         images, classes = int(counts.sum()), int(np.count_nonzero(counts))
-        covariance = shared_covariance(self._memory["scatter"], images, classes)
+        covariance = _shrunk(self._memory["scatter"], images, classes)
         rows = rng.choice(len(counts), _PAIRS, p=counts / images)
         first, second = rng.standard_normal((2, _PAIRS, self.settings.latent_size), np.float32)
         gaps = self._generate(rows, first) - self._generate(rows, second)
         variances, directions = np.linalg.eigh(covariance - gaps.T @ gaps / (2 * _PAIRS))
         return np.asarray(directions * np.sqrt(np.maximum(variances, VARIANCE_FLOOR)), np.float32)
+
+
+def _shrunk(scatter: Array, images: int, classes: int) -> Array:
+    """The covariance within classes, shrunk toward its mean variance by d / (d + N - C)."""
+    width = len(scatter)
+    shrinkage = width / (width + images - classes)
+    covariance = scatter.astype(np.float64) / max(images, 1)
+    variance = np.trace(covariance) / width
+    covariance *= 1 - shrinkage
+    covariance[np.diag_indices(width)] += shrinkage * variance + VARIANCE_FLOOR
+    return covariance

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from igre.generators.noise import shared_covariance
+from igre.generators.noise import SharedNoise
 from igre.generators.summary import Summary
 from igre.types import Array, Arrays, Progress
 
@@ -16,7 +16,7 @@ from igre.types import Array, Arrays, Progress
 class FactorSettings:
     """Settings of the `factor` generator."""
 
-    rank: int = 32
+    rank: int = 64
     """The most factors that a class keeps."""
 
 
@@ -67,50 +67,41 @@ class FactorGenerator:
         noise = rng.standard_normal((count, len(summary.mean)), np.float32) @ self._noise_root.T
         return np.asarray(summary.mean + latents @ factors + noise)
 
-    def covariance(self, total: Array | None = None) -> Array:
-        """The shared noise S. `total` is the `scatter` of all classes, if it is at hand."""
-        summaries = list(self.summaries.values())
-        total = scatter(summaries) if total is None else total
-        return shared_covariance(total, sum(one.votes for one in summaries), len(summaries))
-
     def state(self) -> Arrays:
         """The summaries, stacked."""
-        summaries = list(self.summaries.values())
-        if not summaries:
-            return {}
-        return {
-            "counts": np.array([one.count for one in summaries], np.int64),
-            "ranks": np.array([len(one.factors) for one in summaries], np.int64),
-            "means": np.stack([one.mean for one in summaries]),
-            "factors": np.concatenate([one.factors for one in summaries]),
-            "leftovers": np.stack([one.leftover for one in summaries]),
-        }
+        return stacked(list(self.summaries.values()))
 
     def restore(self, labels: Sequence[str], state: Arrays) -> None:
         """Take on a `state`, with these names for its classes."""
-        summaries: Iterable[Summary] = []
-        if labels:
-            factors = np.split(state["factors"], np.cumsum(state["ranks"])[:-1])
-            counts = state["counts"].tolist()
-            summaries = map(Summary, counts, state["means"], factors, state["leftovers"])
-        self._set(dict(zip(labels, summaries, strict=True)))
+        self._set(dict(zip(labels, unstacked(state), strict=True)))
 
     @cached_property
     def _noise_root(self) -> Array:
-        return np.linalg.cholesky(self.covariance()).astype(np.float32)
+        return np.linalg.cholesky(SharedNoise(list(self.summaries.values())).covariance())
 
     def _set(self, summaries: Mapping[str, Summary]) -> None:
         self.summaries = dict(sorted(summaries.items()))
         self.__dict__.pop("_noise_root", None)
 
 
-def scatter(summaries: Sequence[Summary]) -> Array:
-    """The sum over classes of votes x (B'B + diag(leftover)), shape (d, d)."""
-    width = len(summaries[0].mean)
-    total = np.zeros((width, width))
-    for start in range(0, len(summaries), 128):
-        block = summaries[start : start + 128]
-        rows = np.concatenate([one.factors.astype(np.float32) * one.votes**0.5 for one in block])
-        total += rows.T @ rows
-        total[np.diag_indices(width)] += sum(one.votes * one.leftover for one in block)
-    return total
+def stacked(summaries: Sequence[Summary]) -> Arrays:
+    """Summaries as a few arrays."""
+    if not summaries:
+        return {}
+    return {
+        "counts": np.array([one.count for one in summaries], np.int64),
+        "ranks": np.array([len(one.factors) for one in summaries], np.int64),
+        "means": np.stack([one.mean for one in summaries]),
+        "factors": np.concatenate([one.factors for one in summaries]),
+        "leftovers": np.stack([one.leftover for one in summaries]),
+    }
+
+
+def unstacked(arrays: Arrays) -> list[Summary]:
+    """The inverse of `stacked`."""
+    if "counts" not in arrays:
+        return []
+    factors = np.split(arrays["factors"], np.cumsum(arrays["ranks"])[:-1])
+    return list(
+        map(Summary, arrays["counts"].tolist(), arrays["means"], factors, arrays["leftovers"])
+    )

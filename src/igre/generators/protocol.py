@@ -55,9 +55,6 @@ class Separable(Generator, Protocol):
     def forget(self, labels: Iterable[str]) -> None:
         """Drop classes, leaving the generator that was never taught them."""
 
-    def covariance(self, total: Array | None = None) -> Array:
-        """The shared noise. `total` is the `scatter` of all classes, if it is at hand."""
-
 
 @runtime_checkable
 class Describable(Generator, Protocol):

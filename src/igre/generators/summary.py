@@ -1,7 +1,7 @@
 """One class as a factor model: x = mean + z B + noise."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -33,10 +33,15 @@ class Summary:
         mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
         return cls._truncated(count, mean, (embeddings - mean) / count**0.5, 0, rank)
 
-    def joined(self, other: "Summary", rank: int) -> Self:
-        """The summary of the images of both."""
-        count = self.count + other.count
-        own, their = self.count / count, other.count / count
+    def joined(self, other: "Summary", rank: int, shared: int = 0) -> Self:
+        """The summary of the images of both.
+
+        If `shared` images are in both, they count once. The result is then an estimate: the
+        weights are those that give the mean the least expected error.
+        """
+        count = self.count + other.count - shared
+        their = (other.count - shared) / (count - shared)
+        own = 1 - their
         gap = other.mean - self.mean
         rows = np.vstack(
             [
@@ -47,6 +52,12 @@ class Summary:
         )
         leftover = own * self.leftover + their * other.leftover
         return self._truncated(count, self.mean + their * gap, rows, leftover, rank)
+
+    @cached_property
+    def variances(self) -> Array:
+        """The variance in each dimension, shape (d,)."""
+        factors = self.factors.astype(np.float32)
+        return np.asarray(self.leftover + np.einsum("rd,rd->d", factors, factors))
 
     @property
     def votes(self) -> int:
@@ -67,8 +78,9 @@ class Summary:
         cls, count: int, mean: Array, rows: Array, leftover: Array | float, rank: int
     ) -> Self:
         """The summary whose covariance is close to rows' rows + diag(leftover)."""
-        # With n - 1 factors, the file would hold the exact span of the embeddings.
-        factors = _top_factors(rows, min(rank, (count - 1) // 2, *rows.shape))
+        # With n - 1 factors, the file would hold the exact span of the embeddings. The one
+        # factor of two images is the step between them, which is what a first correction teaches.
+        factors = _top_factors(rows, min(rank, count // 2, *rows.shape))
         dropped = np.square(rows).sum(axis=0) - np.square(factors).sum(axis=0)
         return cls(count, mean, factors.astype(np.float16), leftover + np.maximum(dropped, 0))
 

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from igre.generators.summary import Summary
+from igre.heads.whitening import Whitener
 from igre.types import Array
 
 LEAST_DISTANCE = 1e-3
+SHORTLIST = 64
+"""Only an input's nearest classes are scored with their own factors, which are costly to whiten."""
 _BLOCK = 128  # classes scored at a time, so that memory does not grow with classes x factors
 
 
@@ -22,62 +25,85 @@ class BayesHead:
     gives D = |y|^2 - |K^-1 V y|^2 for the whitened offset y from the mean.
     """
 
-    def __init__(self, summaries: Sequence[Summary], covariance: Array) -> None:
+    def __init__(self, summaries: Sequence[Summary], whiten: Whitener) -> None:
+        self._summaries, self.whiten = summaries, whiten
         means = np.stack([one.mean for one in summaries])
-        classes, width = means.shape
-        rank = max(len(one.factors) for one in summaries)
         self.centre = means.mean(axis=0)  # distances lose less to rounding near the origin
-        self.whitener = _inverse_lower(np.linalg.cholesky(covariance)).T.astype(np.float32)
-        self.means = (means - self.centre) @ self.whitener
-        self.projections = np.zeros((classes, rank, width), np.float32)
-        self.log_dets = np.empty(classes, np.float32)
-        for start in range(0, classes, _BLOCK):
-            block = self.projections[start : start + _BLOCK]
-            for rows, one in zip(block, summaries[start : start + _BLOCK], strict=True):
-                rows[: len(one.factors)] = one.weight**0.5 * one.factors.astype(np.float32)
-            whitened = (block.reshape(-1, width) @ self.whitener).reshape(block.shape)
-            roots = np.linalg.cholesky(np.eye(rank) + whitened @ whitened.transpose(0, 2, 1))
-            block[:] = np.linalg.inv(roots).astype(np.float32) @ whitened
-            self.log_dets[start : start + _BLOCK] = 2 * np.log(roots.diagonal(0, 1, 2)).sum(axis=1)
-        self.projected_means = np.einsum("crd,cd->cr", self.projections, self.means)
-        self.mean_norms = np.einsum("cd,cd->c", self.means, self.means)
-        widening = 1 + 0.75 / np.array([one.count for one in summaries], np.float32)
-        self.biases = (width * np.log(widening) - self.log_dets) / 2
+        self.means = whiten(means - self.centre)
+        self._norms = np.einsum("cd,cd->c", self.means, self.means)
+        self._mean_norm = self._norms.mean()
+        self.widening = 1 + 0.75 / np.array([one.count for one in summaries], np.float32)
+        # The rows of K^-1 V, class after class, are filled in when a class is first needed.
+        self._ranks = np.array([max(len(one.factors), 1) for one in summaries])
+        self._starts = np.cumsum(self._ranks) - self._ranks
+        self._projections = np.zeros((self._ranks.sum(), len(self.centre)), np.float32)
+        self._projected_means = np.zeros(self._ranks.sum(), np.float32)
+        self._ready = np.zeros(len(summaries), bool)
+        self.log_dets = np.zeros(len(summaries), np.float32)
 
-    def distances(self, embeddings: Array, classes: Array | None = None) -> Array:
-        """D, of shape (n, classes), for all classes or for those with the given indices."""
-        whitened = (embeddings - self.centre) @ self.whitener
-        count = len(self.means if classes is None else classes)
-        distances = np.empty((len(whitened), count), np.float32)
-        for start in range(0, count, _BLOCK):
-            columns = slice(start, start + _BLOCK)
-            block = columns if classes is None else classes[columns]
-            along = whitened @ self.projections[block].reshape(-1, whitened.shape[1]).T
-            along = along.reshape(len(whitened), *self.projected_means[block].shape)
-            along -= self.projected_means[block]
-            plain = self.mean_norms[block] - 2 * whitened @ self.means[block].T
-            distances[:, columns] = plain - np.einsum("ncr,ncr->nc", along, along)
-        distances += np.einsum("nd,nd->n", whitened, whitened)[:, None]
-        return np.asarray(np.maximum(distances, LEAST_DISTANCE))
+    def assess(self, embeddings: Array, classes: Array | None = None) -> tuple[Array, Array]:
+        """Scores (n, classes) for all classes or those with the given indices, and margins (n,).
 
-    def scores(self, embeddings: Array, classes: Array | None = None) -> Array:
-        """Scores of shape (n, classes)."""
-        biases = self.biases if classes is None else self.biases[classes]
-        return np.asarray(
-            biases - len(self.centre) / 2 * np.log(self.distances(embeddings, classes))
-        )
+        A margin is the log of how much nearer the best class is than the others are on average.
+        """
+        classes = np.arange(len(self.means)) if classes is None else classes
+        whitened = self.whiten(embeddings - self.centre)
+        lengths = np.einsum("nd,nd->n", whitened, whitened)
+        means = self.means if len(classes) == len(self.means) else self.means[classes]
+        plain = lengths[:, None] + self._norms[classes] - 2 * whitened @ means.T
+        distances = self._refined(whitened, plain, classes)
+        best = distances.argmin(axis=1)[:, None]
+        # The means are centred, so the average distance to them needs no sum over classes.
+        total = len(self.means) * (lengths + self._mean_norm)
+        others = (total - np.take_along_axis(plain, best, 1)[:, 0]) / max(len(self.means) - 1, 1)
+        margins = np.log(np.maximum(others, LEAST_DISTANCE) / distances.min(axis=1))
+        return -len(self.centre) / 2 * np.log(distances), margins
 
+    def projections(self) -> list[Array]:
+        """K^-1 V for every class."""
+        for start in range(0, len(self.means), _BLOCK):
+            self._prepare(np.arange(start, min(start + _BLOCK, len(self.means))))
+        return np.split(self._projections, self._starts[1:])
 
-def _inverse_lower(matrix: Array) -> Array:
-    """The inverse of a lower triangular matrix, by halves.
+    def _refined(self, whitened: Array, plain: Array, classes: Array) -> Array:
+        """D, with the widening and the determinant folded in."""
+        distances = np.maximum(plain, LEAST_DISTANCE) / self.widening[classes]
+        near = np.ones(plain.shape, bool)
+        if len(classes) > SHORTLIST:
+            near = distances <= np.partition(distances, SHORTLIST - 1)[:, SHORTLIST - 1, None]
+        needed = np.flatnonzero(near.any(axis=0))
+        for start in range(0, len(needed), _BLOCK):
+            block = classes[columns := needed[start : start + _BLOCK]]
+            left = np.maximum(plain[:, columns] - self._explained(whitened, block), LEAST_DISTANCE)
+            left *= np.exp(self.log_dets[block] / len(self.centre)) / self.widening[block]
+            distances[:, columns] = np.where(near[:, columns], left, distances[:, columns])
+        return np.asarray(distances)
 
-    NumPy's general inverse does eight times the work, and SciPy takes longer to import.
-    """
-    half = len(matrix) // 2
-    if half < 32:
-        return np.linalg.inv(matrix)
-    inverse = np.zeros_like(matrix)
-    inverse[:half, :half] = _inverse_lower(matrix[:half, :half])
-    inverse[half:, half:] = _inverse_lower(matrix[half:, half:])
-    inverse[half:, :half] = -inverse[half:, half:] @ matrix[half:, :half] @ inverse[:half, :half]
-    return inverse
+    def _explained(self, whitened: Array, block: Array) -> Array:
+        """|K^-1 V y|^2, of shape (n, len(block))."""
+        self._prepare(block)
+        ranks, starts = self._ranks[block], self._starts[block]
+        firsts = np.cumsum(ranks) - ranks
+        rows = np.arange(ranks.sum()) + (starts - firsts).repeat(ranks)
+        if rows[-1] - rows[0] < 2 * len(rows):  # to multiply by a few rows more beats a copy
+            along = (whitened @ self._projections[rows[0] : rows[-1] + 1].T)[:, rows - rows[0]]
+        else:
+            along = whitened @ self._projections[rows].T
+        along -= self._projected_means[rows]
+        return np.asarray(np.add.reduceat(np.square(along, out=along), firsts, axis=1))
+
+    def _prepare(self, block: Array) -> None:
+        """Threads that do this at once write the same numbers, so it needs no lock."""
+        if not (missing := block[~self._ready[block]].tolist()):
+            return
+        factors = [self._summaries[row].factors for row in missing]
+        whitened = self.whiten(np.concatenate(factors, dtype=np.float32))
+        ends = np.cumsum([len(one) for one in factors])
+        for row, own in zip(missing, np.split(whitened, ends[:-1]), strict=True):
+            own *= self._summaries[row].weight ** 0.5
+            root = np.linalg.cholesky(np.eye(len(own)) + own @ own.T)
+            place = slice(self._starts[row], self._starts[row] + len(own))
+            self._projections[place] = np.linalg.inv(root).astype(np.float32) @ own
+            self._projected_means[place] = self._projections[place] @ self.means[row]
+            self.log_dets[row] = 2 * np.log(root.diagonal()).sum()
+        self._ready[missing] = True

@@ -4,22 +4,27 @@ The images are gone by the next lesson, so each class keeps sums over them inste
 """
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
 from igre.errors import SettingsError
-from igre.generators.summary import Summary
+from igre.generators.noise import USUAL_WIDTH
 from igre.types import Array
 
 DEFAULT_REJECT = 0.05
 GAP_POWER = 0.6
 SHARPNESSES = 2.0 ** np.arange(-7, 6.25, 0.25)
 """The multipliers of the logits, or inverse temperatures, at which confidence is recorded."""
+MOST_HELD = 40
+"""The scenes of a class that a lesson holds out, and that count when classes are pooled."""
+MARGIN_SUMS = 5
 _UNSEEN_ERROR = 0.045
+_LEAST_MARGINS = 20
 
 # What to assume until held-out images say otherwise. The distance is per dimension.
 _PRIOR_SHARPNESS = 0.3
@@ -37,19 +42,21 @@ def logits(scores: Array) -> Array:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Sums over the held-out images of one class."""
+    """Sums over the held-out scenes of one class."""
 
     held: float = 0
     distance: float = 0
     distance_squared: float = 0
     contested: float = 0
-    """The held-out images that had other classes to be mistaken for."""
+    """The held-out scenes that had other classes to be mistaken for."""
     correct: float = 0
     confidence: Array = field(default_factory=lambda: np.zeros(len(SHARPNESSES)))
     """The top probability, at each of `SHARPNESSES`."""
+    margins: Array = field(default_factory=lambda: np.zeros(MARGIN_SUMS))
+    """For `bayes`: 1, the margin, its square, the distance, and the product of the two."""
 
     @classmethod
-    def of(cls, scores: Array, truth: int, distances: Array) -> Self:
+    def of(cls, scores: Array, truth: int, distances: Array, margins: Array | None) -> Self:
         """The evidence of images with these scores (n, classes) and distances to the best class."""
         sums = (len(distances), float(distances.sum()), float(np.square(distances).sum()))
         if scores.shape[1] == 1:
@@ -57,42 +64,60 @@ class Evidence:
         # The floor keeps exp() clear of subnormal numbers, which are slow.
         exponents = np.maximum(SHARPNESSES.astype(np.float32)[:, None, None] * logits(scores), -30)
         confidence = (1 / np.exp(exponents).sum(axis=2)).sum(axis=1, dtype=np.float64)
-        return cls(*sums, len(scores), int((scores.argmax(axis=1) == truth).sum()), confidence)
+        found = cls(*sums, len(scores), int((scores.argmax(axis=1) == truth).sum()), confidence)
+        if margins is None:
+            return found
+        terms = [np.ones_like(margins), margins, margins**2, distances, margins * distances]
+        return replace(found, margins=np.array(terms, float).sum(axis=1))
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+        return Evidence.from_row(self.row + other.row)
 
-    def to_row(self) -> Array:
+    def uncontested(self) -> "Evidence":
+        """The evidence for distances, and none that depends on the other classes or the head."""
+        return Evidence(self.held, self.distance, self.distance_squared)
+
+    @cached_property
+    def row(self) -> Array:
         """The sums as one vector."""
-        return np.hstack([getattr(self, f.name) for f in fields(self)])
+        counts = (self.held, self.distance, self.distance_squared, self.contested, self.correct)
+        return np.concatenate([counts, self.confidence, self.margins])
 
     @classmethod
     def from_row(cls, row: Array) -> Self:
-        """The inverse of `to_row`."""
+        """The inverse of `row`."""
         held, distance, squared, contested, correct = row[:5].tolist()
-        return cls(held, distance, squared, contested, correct, row[5:].reshape(len(SHARPNESSES)))
+        confidence = row[5:-MARGIN_SUMS].reshape(len(SHARPNESSES))
+        return cls(held, distance, squared, contested, correct, confidence, row[-MARGIN_SUMS:])
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What turns scores into probabilities, and distances into `known`."""
+    """What turns scores into probabilities, and distances and margins into novelty."""
 
     sharpness: float
     mean: float
     deviation: float
     trusted: float
     """The distance beyond which the sharpness falls in proportion."""
+    margin_mean: float = 0
+    margin_deviation: float | None = None
+    """None if too few margins have been seen to go by."""
+    correlation: float = 0
+    """Between a large distance and a small margin."""
 
     @classmethod
-    def pooled(cls, evidence: Collection[Evidence], bayes: bool) -> Self:
+    def pooled(cls, evidence: Collection[Evidence], bayes: bool, width: int) -> Self:
         """Pool the classes' evidence, for the `bayes` head or a replay head.
 
         Later images, from another day or camera, are harder than held-out ones. A replay head's
         scores grow with distance, so it is trusted less beyond the usual distance. `bayes` allows
         for distance itself, and is instead taken to make a few errors that no fold can show.
         """
-        total = sum(evidence, Evidence())
-        sharpness = _PRIOR_SHARPNESS
+        rows = np.array([one.row for one in evidence])
+        # However often one class is taught, it does not outvote the others.
+        total = Evidence.from_row(MOST_HELD / np.maximum(rows[:, 0], MOST_HELD) @ rows)
+        sharpness = _PRIOR_SHARPNESS * (min(USUAL_WIDTH / width, 1) ** 0.55 if bayes else 1)
         if total.contested:
             # The sharpness at which mean confidence equals accuracy. Laplace's rule keeps it
             # finite when every held-out image was right.
@@ -105,7 +130,13 @@ class Calibration:
         mean = (total.distance + _PRIOR_IMAGES * _PRIOR_MEAN) / count
         squares = total.distance_squared + _PRIOR_IMAGES * (_PRIOR_MEAN**2 + _PRIOR_DEVIATION**2)
         deviation = max(squares / count - mean**2, 1e-12) ** 0.5
-        return cls(sharpness, mean, deviation, math.inf if bayes else mean + deviation)
+        found = cls(sharpness, mean, deviation, math.inf if bayes else mean + deviation)
+        if len(rows) == 1 or total.margins[0] < _LEAST_MARGINS:
+            return found
+        _, margin, squared, distance, product = (total.margins / total.margins[0]).tolist()
+        spread = max(squared - margin**2, 1e-6) ** 0.5
+        correlation = min(max((margin * distance - product) / (spread * deviation), 0), 1)
+        return replace(found, margin_mean=margin, margin_deviation=spread, correlation=correlation)
 
     def probabilities(self, scores: Array, distances: Array) -> Array:
         """The softmax of the sharpened logits, given each row's distance to its best class."""
@@ -113,9 +144,20 @@ class Calibration:
         weights = np.exp(sharpness[:, None] * logits(scores), dtype=np.float64)
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def novelty(self, distances: Any) -> Any:
-        """How many deviations further from their class than held-out images these are."""
-        return (distances - self.mean) / self.deviation
+    def novelty(self, distances: Any, margins: Array | None = None, weights: Any = 0) -> Any:
+        """How many deviations less like their class than held-out images these are.
+
+        The distance catches unrelated pictures, and the margin relatives of the taught classes.
+        """
+        far = (distances - self.mean) / self.deviation
+        if margins is None or self.margin_deviation is None:
+            return far
+        narrow = (self.margin_mean - margins) / self.margin_deviation
+        return (far + weights * narrow) / self.joint_deviation(weights)
+
+    def joint_deviation(self, weights: Array) -> Array:
+        """The deviation of the standardised distance plus `weights` standardised margins."""
+        return np.asarray(np.sqrt(1 + weights**2 + 2 * weights * self.correlation))
 
 
 def novelty_limit(reject: float) -> float:
@@ -125,33 +167,3 @@ def novelty_limit(reject: float) -> float:
             f"The share to reject must be from 0 to below 1, such as 0.05, not {reject}."
         )
     return -NormalDist().inv_cdf(reject) if reject else float("inf")
-
-
-class Anchors:
-    """Where each class lies, for measuring how far an embedding is from it.
-
-    The distance is not whitened: whitening magnifies the directions in which the known classes
-    do not vary, and with them every change of camera or light.
-    """
-
-    def __init__(self, means: Array, counts: Sequence[int], summaries: Sequence[Summary] = ()):
-        self.means, self._summaries = means, summaries
-        self.counts = np.maximum(np.array(counts, np.float32), 1)
-        self.divisors = means.shape[1] * (1 + 1 / self.counts)
-
-    def directions(self, row: int) -> Array:
-        """The directions in which a large class varies, scaled by how far they are discounted."""
-        if not self._summaries:
-            return self.means[:0]
-        summary = self._summaries[row]
-        factors = summary.factors[: max(summary.count - 50, 0) // 12].astype(np.float32)
-        return np.asarray(factors / np.sqrt(np.square(factors).sum(axis=1, keepdims=True) + 1))
-
-    def distances(self, embeddings: Array, rows: Array) -> Array:
-        """The squared distance, per dimension, from each embedding to the class in `rows`."""
-        offsets = embeddings - self.means[rows]
-        distances = np.einsum("nd,nd->n", offsets, offsets)
-        for row in np.unique(rows):
-            chosen = rows == row
-            distances[chosen] -= np.square(offsets[chosen] @ self.directions(row).T).sum(axis=1)
-        return np.asarray(distances / self.divisors[rows])

@@ -2,14 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from igre.generators.protocol import Generator, Separable
+from igre.generators.protocol import Generator
+from igre.generators.summary import Summary
+from igre.heads.anchors import Anchors
 from igre.heads.bayes import BayesHead
-from igre.heads.confidence import Anchors
 from igre.heads.replay import ReplayHead, ReplaySettings, train_head
+from igre.heads.whitening import Whitener
 from igre.types import Array, Progress
+
+
+class Assessment(NamedTuple):
+    """How some embeddings compare with the classes."""
+
+    scores: Array
+    best: Array
+    """The row of each one's best class."""
+    distances: Array
+    """To the best class."""
+    margins: Array | None
 
 
 @dataclass(frozen=True)
@@ -20,19 +34,32 @@ class Decider:
     head: BayesHead | ReplayHead
     anchors: Anchors
 
+    def assess(self, embeddings: Array, classes: Array | None = None) -> Assessment:
+        """Compare scaled embeddings with all classes, or with those at these ascending rows."""
+        if isinstance(self.head, BayesHead):
+            scores, margins = self.head.assess(embeddings, classes)
+        else:
+            scores, margins = self.head.scores(embeddings, classes), None
+        best = scores.argmax(axis=1) if classes is None else classes[scores.argmax(axis=1)]
+        return Assessment(scores, best, self.anchors.distances(embeddings, best), margins)
 
-def from_likelihood(generator: Separable, covariance: Array) -> Decider:
-    """The `bayes` head for the generator's classes, with the shared noise `covariance`."""
-    summaries = list(generator.summaries.values())
-    means = np.stack([one.mean for one in summaries])
-    anchors = Anchors(means, [one.count for one in summaries], summaries)
-    return Decider(generator.labels, BayesHead(summaries, covariance), anchors)
+
+def from_likelihood(
+    summaries: Mapping[str, Summary], scenes: Mapping[str, float], early: int, whiten: Whitener
+) -> Decider:
+    """The `bayes` head for these classes."""
+    each = list(summaries.values())
+    anchors = Anchors(
+        np.stack([one.mean for one in each]), [scenes[x] for x in summaries], early, each
+    )
+    return Decider(list(summaries), BayesHead(each, whiten), anchors)
 
 
 def from_replay(
     kind: str,
     generator: Generator,
-    counts: Mapping[str, int],
+    scenes: Mapping[str, float],
+    early: int,
     settings: ReplaySettings,
     rng: np.random.Generator,
     progress: Progress,
@@ -41,5 +68,5 @@ def from_replay(
     labels = generator.labels
     samples = np.stack([generator.sample(label, settings.head_replay, rng) for label in labels])
     samples = samples.astype(np.float32, copy=False)
-    anchors = Anchors(samples.mean(axis=1), [counts[label] for label in labels])
+    anchors = Anchors(samples.mean(axis=1), [scenes[label] for label in labels], early)
     return Decider(labels, train_head(kind, samples, settings, rng, progress), anchors)

@@ -5,22 +5,26 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from igre.errors import DivergenceError
-from igre.generators.factor import scatter
+from igre.generators.noise import SharedNoise
 from igre.generators.protocol import Describable, Generator, Separable
 from igre.generators.summary import Summary
 from igre.heads.decider import Decider, from_likelihood
-from igre.learning.heldout import Exam, Examiner, folds, nearest_classes
+from igre.heads.whitening import Whitener
+from igre.learning.heldout import Exam, Examiner, Survey, nearest_classes, survey
 from igre.learning.rows import ClassRows
 from igre.learning.scaling import Scaling
 from igre.types import Array, Progress
 
-Build: TypeAlias = Callable[[Generator, Mapping[str, int]], Decider]
-"""Trains a replay head for a generator whose classes have these counts."""
+Build: TypeAlias = Callable[[Generator, Mapping[str, float]], Decider]
+"""Trains a replay head for a generator whose classes have this many scenes."""
+
+_WORTH_AN_EXAM = 3  # scenes that a known class is given; fewer cannot show a wrong name
+_SMALL_SHARE = 0.2  # of a model's images: a lesson this small hardly moves the shared noise
 
 
 @dataclass(frozen=True)
@@ -28,97 +32,91 @@ class Plan:
     """What a worker needs to know to treat one class. It is small, so it travels well."""
 
     scaling: Scaling
-    known: dict[str, int]
-    """The images that each class already has."""
+    known: dict[str, float]
+    """The scenes that each class already has."""
+    reaches: dict[str, float]
     calibrate: bool
 
-    def held_out(self, label: str, embeddings: Array) -> list[Array]:
-        """The rows to hold out in each fold."""
-        return folds(embeddings, self.known.get(label, 0), self.scaling) if self.calibrate else []
-
-    def split(self, label: str, embeddings: Array) -> tuple[Array, list[Array]]:
-        """The scaled embeddings, and the rows to hold out in each fold."""
-        return self.scaling.apply(embeddings), self.held_out(label, embeddings)
-
-
-def teach(
-    generator: Generator,
-    groups: ClassRows,
-    scaling: Scaling,
-    known: dict[str, int],
-    *,
-    without_images: list[str],
-    attributes: Mapping[str, Array] | None,
-    calibrate: bool,
-    build: Build | None,
-    seed: list[int],
-    progress: Progress,
-) -> tuple[Generator, dict[str, Exam]]:
-    """The taught generator, and each class's exam. `build` is None for the `bayes` head."""
-    plan = Plan(scaling, known, calibrate)
-    if isinstance(generator, Separable):
-        taught, examiners = _teach_separable(generator, groups, plan, build, progress)
-    else:
-        taught, examiners = _teach_any(
-            generator, groups, plan, without_images, attributes, build, seed, progress
-        )
-    if not examiners:
-        return taught, {label: Exam() for label in groups.counts}
-    return taught, groups.map(
-        partial(_examine, plan, examiners), "Checking held-out images", progress
-    )
+    def split(self, label: str, embeddings: Array) -> tuple[Array, Survey]:
+        """The scaled embeddings, with their scenes and folds."""
+        scaled, known = self.scaling.apply(embeddings), self.known.get(label, 0)
+        found = survey(scaled, self.reaches[label], known)
+        if not self.calibrate or (known and found.scenes < _WORTH_AN_EXAM):
+            return scaled, Survey(found.scenes, [])
+        return scaled, found
 
 
-def _teach_separable(
+class Taught(NamedTuple):
+    """A generator after a lesson, and what the lesson showed of each class."""
+
+    generator: Generator
+    surveys: dict[str, Survey]
+    examiners: list[Examiner]
+    summaries: dict[str, Summary]
+    """Of the lesson's own images, if the generator keeps its classes apart."""
+
+    def exams(self, rows: ClassRows, scaling: Scaling, progress: Progress) -> dict[str, Exam]:
+        """How each class's held-out scenes fare."""
+        if not self.examiners:
+            return {label: Exam() for label in rows.counts}
+        work = partial(_examine, scaling, self.surveys, self.examiners)
+        return rows.map(work, "Checking held-out images", progress)
+
+
+def teach_summaries(
     generator: Separable,
-    groups: ClassRows,
+    rows: ClassRows,
     plan: Plan,
+    early: int,
     build: Build | None,
     progress: Progress,
-) -> tuple[Generator, list[Examiner]]:
-    """Works from summaries alone, and builds a fold's head for just the classes that it needs."""
-    work = partial(_summarise, plan, generator.rank)
-    studied = groups.map(work, "Summarising classes", progress)
+) -> Taught:
+    """Works from summaries alone. `build` is None for the `bayes` head."""
+    studied = rows.map(partial(_summarise, plan, generator.rank), "Summarising classes", progress)
+    surveys = {label: found for label, (found, _) in studied.items()}
 
     def taught_with(fold: int) -> Separable:
-        chosen = {label: each[fold if fold < len(each) else 0] for label, each in studied.items()}
+        chosen = {x: each[fold if fold < len(each) else 0] for x, (_, each) in studied.items()}
         result = copy.deepcopy(generator)
         result.absorb({label: summary for label, summary in chosen.items() if summary})
         return result
 
-    taught = taught_with(0)
-    trials = map(taught_with, range(1, max(map(len, studied.values()))))
-    means = np.stack([one.mean for one in taught.summaries.values()])
-    rivals = nearest_classes(taught.labels, means, studied) if plan.calibrate else None
-    needed = set(taught.labels if rivals is None else itertools.chain(*rivals.values()))
-    others = [one for label, one in taught.summaries.items() if label not in studied]
-    unchanged = scatter(others) if others and plan.calibrate and not build else 0
-    examiners = []
-    for trial in trials:
-        if build:
-            decider = build(trial, {label: one.count for label, one in trial.summaries.items()})
-        else:
-            covariance = trial.covariance(
-                unchanged + scatter([trial.summaries[x] for x in studied])
-            )
-            trial.forget(set(trial.labels) - needed)
-            decider = from_likelihood(trial, covariance)
-        examiners.append(Examiner(decider, rivals))
-    return taught, examiners
+    def whitener(source: Separable) -> Whitener:
+        return Whitener(SharedNoise(list(source.summaries.values()), early))
+
+    taught, examiners = taught_with(0), []
+    if folds := max(len(one.folds) for one in surveys.values()):
+        means = np.stack([one.mean for one in taught.summaries.values()])
+        rivals = nearest_classes(taught.labels, means, studied)
+        votes = sum(one.votes for one in generator.summaries.values())
+        is_small = not build and sum(rows.counts.values()) < _SMALL_SHARE * votes
+        unmoved = whitener(generator) if is_small else None
+        for fold in range(folds):
+            trial, scenes = taught_with(fold + 1), _scenes(plan, surveys, fold)
+            if build:
+                decider = build(trial, scenes)
+            else:
+                decider = from_likelihood(
+                    trial.summaries, scenes, early, unmoved or whitener(trial)
+                )
+            examiners.append(Examiner(decider, rivals))
+    whole = {label: each[0] for label, (_, each) in studied.items() if each[0]}
+    return Taught(taught, surveys, examiners, whole)
 
 
-def _teach_any(
+def teach_rows(
     generator: Generator,
-    groups: ClassRows,
+    rows: ClassRows,
     plan: Plan,
     without_images: list[str],
     attributes: Mapping[str, Array] | None,
-    build: Build | None,
+    build: Build,
     seed: list[int],
     progress: Progress,
-) -> tuple[Generator, list[Examiner]]:
+) -> Taught:
     """Works through the protocol: one copy learns the lesson, and one more for each fold."""
-    split = groups.map(plan.split, "Gathering embeddings", progress)
+    split = rows.map(plan.split, "Gathering embeddings", progress)
+    surveys = {label: found for label, (_, found) in split.items()}
     empty = {label: np.empty((0, plan.scaling.width), np.float32) for label in without_images}
 
     def taught_with(lesson: dict[str, Array], progress: Progress) -> Generator:
@@ -133,33 +131,47 @@ def _teach_any(
     if not all(np.isfinite(array).all() for array in taught.state().values()):
         raise DivergenceError("The generator's numbers are not finite, so the model is unchanged.")
     examiners = []
-    for fold in range(max((len(held) for _, held in split.values()), default=0)):
+    for fold in range(max((len(one.folds) for one in surveys.values()), default=0)):
         kept = {
-            label: np.delete(rows, held[fold] if fold < len(held) else [], axis=0)
-            for label, (rows, held) in split.items()
+            label: np.delete(scaled, folds[fold].removed if fold < len(folds) else [], axis=0)
+            for label, (scaled, (_, folds)) in split.items()
         }
         trial = taught_with(
-            {label: rows for label, rows in kept.items() if len(rows)},
+            {label: scaled for label, scaled in kept.items() if len(scaled)},
             lambda _, done, total: progress("Training without the held-out images", done, total),
         )
-        assert build is not None
-        decider = build(
-            trial, {x: plan.known.get(x, 0) + len(kept.get(x, ())) for x in trial.labels}
-        )
-        examiners.append(
-            Examiner(decider, nearest_classes(decider.labels, decider.anchors.means, split))
-        )
-    return taught, examiners
+        decider = build(trial, dict.fromkeys(trial.labels, 0) | _scenes(plan, surveys, fold))
+        rivals = nearest_classes(decider.labels, decider.anchors.means, split)
+        examiners.append(Examiner(decider, rivals))
+    return Taught(taught, surveys, examiners, {})
 
 
-def _summarise(plan: Plan, rank: int, label: str, embeddings: Array) -> list[Summary | None]:
-    """The summary of all the embeddings, and then of those that each fold keeps."""
-    scaled, held = plan.split(label, embeddings)
-    parts = itertools.chain([scaled], (np.delete(scaled, rows, axis=0) for rows in held))
-    return [Summary.of(part, rank) if len(part) else None for part in parts]
+def _scenes(plan: Plan, surveys: dict[str, Survey], fold: int) -> dict[str, float]:
+    """The scenes that each class has without those of one fold."""
+    return plan.known | {
+        label: plan.known.get(label, 0)
+        + scenes
+        - (len(folds[fold].tested) if fold < len(folds) else 0)
+        for label, (scenes, folds) in surveys.items()
+    }
 
 
-def _examine(plan: Plan, examiners: list[Examiner], label: str, embeddings: Array) -> Exam:
-    held = (plan.scaling.apply(embeddings[rows]) for rows in plan.held_out(label, embeddings))
+def _summarise(
+    plan: Plan, rank: int, label: str, embeddings: Array
+) -> tuple[Survey, list[Summary | None]]:
+    """The survey, the summary of all the embeddings, and then of those that each fold keeps."""
+    scaled, found = plan.split(label, embeddings)
+    parts = itertools.chain([scaled], (np.delete(scaled, x.removed, axis=0) for x in found.folds))
+    return found, [Summary.of(part, rank) if len(part) else None for part in parts]
+
+
+def _examine(
+    scaling: Scaling,
+    surveys: dict[str, Survey],
+    examiners: list[Examiner],
+    label: str,
+    embeddings: Array,
+) -> Exam:
+    held = (scaling.apply(embeddings[fold.tested]) for fold in surveys[label].folds)
     pairs = zip(examiners, held, strict=False)
     return sum((examiner.examine(label, rows) for examiner, rows in pairs), Exam())

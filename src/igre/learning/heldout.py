@@ -4,45 +4,63 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from igre.heads.confidence import GAP_POWER, Evidence
+from igre.heads.confidence import GAP_POWER, MOST_HELD, Evidence
 from igre.heads.decider import Decider
-from igre.learning.scaling import Scaling
+from igre.learning.records import LEAST_SCENES
+from igre.learning.scenes import linked, squared_distances
 from igre.types import Array
 
 MOST_FOLDS = 5
-_MOST_HELD = 40  # for each class and lesson
+_SAMPLE = 64  # the images of a class among which scenes are looked for
 _RIVALS = 128  # an image meets only its class's nearest classes, so the cost is linear in classes
 
 
-def folds(embeddings: Array, known: int, scaling: Scaling) -> list[Array]:
-    """The rows to hold out in each fold, for a class that already has `known` images."""
-    count = len(embeddings)
+class Fold(NamedTuple):
+    """Rows of one class."""
+
+    tested: Array
+    """One image of each of some scenes."""
+    removed: Array
+    """Every image of those scenes."""
+
+
+class Survey(NamedTuple):
+    """A class's images in a lesson, scene by scene."""
+
+    scenes: int
+    folds: list[Fold]
+
+
+def survey(scaled: Array, reach: float, known: float) -> Survey:
+    """Count the scenes and choose the folds, for a class that already has `known` scenes."""
+    count = len(scaled)
     rng = np.random.default_rng(count)
-    held = rng.permutation(count)[:_MOST_HELD]
-    if count <= known:  # the class as it stands is model enough
-        return [held]
-    if count + known < 2:
-        return []
-    needed = math.ceil(len(held) / math.ceil(count / MOST_FOLDS))
-    if needed == 1:  # there are no folds to keep twins within
-        return [held]
-    scenes = rng.permutation(len(held))[_scenes(scaling.apply(embeddings[held]))]
-    return np.array_split(held[np.argsort(scenes, kind="stable")], needed)
-
-
-def _scenes(embeddings: Array) -> Array:
-    """For each embedding, the first row that is its twin, which may be itself.
-
-    People take several shots of one scene. An image whose twin stays in the fit is too easy a
-    test, so twins are held out together. Twins are half as far apart, squared, as the usual pair.
-    """
-    offsets = embeddings - embeddings.mean(axis=0)
-    norms = np.einsum("nd,nd->n", offsets, offsets)
-    distances = norms[:, None] + norms - 2 * offsets @ offsets.T
-    return np.asarray((distances <= norms.mean()).argmax(axis=0))
+    sample = rng.permutation(count)[:_SAMPLE]
+    distances = squared_distances(scaled[sample], scaled[sample])
+    firsts = linked(distances <= reach)
+    leaders, sizes = np.unique(firsts, return_counts=True)
+    # An image outside the sample is a new scene as often as one inside it was alone.
+    scenes = len(leaders) + round((count - len(sample)) * np.sum(sizes == 1) / len(sample))
+    if scenes + known < 2:
+        return Survey(scenes, [])
+    held = leaders[:MOST_HELD]
+    if scenes <= known:  # the class as it stands is model enough
+        return Survey(scenes, [Fold(sample[held], np.arange(count))])
+    scene_of = np.full(count, -1)
+    if len(leaders) < len(sample) < count:
+        to_sample = squared_distances(scaled, scaled[sample])
+        scene_of = np.where(to_sample.min(axis=1) <= reach, firsts[to_sample.argmin(axis=1)], -1)
+    scene_of[sample] = firsts
+    # Shots of one subject, half as far apart as the usual pair, also stay in one fold.
+    among = distances[np.ix_(held, held)]
+    subjects = rng.permutation(len(held))[(among <= among.mean() / 2).argmax(axis=0)]
+    needed = math.ceil(len(held) / math.ceil(scenes / MOST_FOLDS))
+    parts = np.array_split(held[np.argsort(subjects, kind="stable")], needed)
+    return Survey(scenes, [Fold(sample[x], np.flatnonzero(np.isin(scene_of, x))) for x in parts])
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,12 @@ class Exam:
     mistaken_for: Counter[str] = field(default_factory=Counter)
     runners_up: list[tuple[str, float]] = field(default_factory=list)
     """For each image, the best other class and the distance to it."""
+
+    def shares(self) -> dict[str, float]:
+        """The share of the scenes that each of the strongest rivals won, if there were enough."""
+        held = self.evidence.contested
+        rivals = self.mistaken_for.most_common(3) if held >= LEAST_SCENES else []
+        return {label: round(count / held, 2) for label, count in rivals if count >= held / 20}
 
     def __add__(self, other: "Exam") -> "Exam":
         return Exam(
@@ -73,14 +97,13 @@ class Examiner:
         """The exam for held-out embeddings of the class `label`."""
         names = self._decider.labels if self._rivals is None else self._rivals[label]
         rows, truth = np.array([self._rows[name] for name in names]), names.index(label)
-        scores = self._decider.head.scores(embeddings, None if self._rivals is None else rows)
+        scores, _, nearest, margins = self._decider.assess(embeddings, rows)
         anchors = self._decider.anchors
         # The finished class also has the held-out images. Its scores will be less noisy than
         # these, and so deserve a little more trust.
-        kept = anchors.counts[rows[truth]]
+        kept = anchors.scenes[rows[truth]]
         scores *= ((1 + 5 / (kept + len(embeddings))) / (1 + 5 / kept)) ** (1 / GAP_POWER)
-        nearest = anchors.distances(embeddings, rows[scores.argmax(axis=1)])
-        evidence = Evidence.of(scores, truth, nearest)
+        evidence = Evidence.of(scores, truth, nearest, margins)
         if len(names) == 1:
             return Exam(evidence)
         mistakes = Counter(names[best] for best in scores.argmax(axis=1) if best != truth)

@@ -2,40 +2,40 @@
 
 import copy
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from igre.data.names import some
-from igre.errors import DataError, SettingsError
+from igre.errors import DataError, SettingsError, some
+from igre.generators.noise import SharedNoise
 from igre.generators.protocol import Describable, Generator, Separable
+from igre.generators.summary import Summary
 from igre.heads.confidence import Calibration, Evidence
 from igre.heads.decider import Decider, from_likelihood, from_replay
 from igre.heads.replay import ReplaySettings
-from igre.learning.crossfit import teach
+from igre.heads.whitening import Whitener
+from igre.learning.crossfit import Plan, teach_rows, teach_summaries
 from igre.learning.heldout import Exam
 from igre.learning.parsing import build
 from igre.learning.recipe import Recipe
+from igre.learning.records import LEAST_SCENES, Holding, Record
 from igre.learning.rows import ClassRows
 from igre.learning.scaling import Scaling
+from igre.learning.scenes import reaches
 from igre.types import Array, Progress, silent
 
 _CHUNK = 1024  # embeddings scored at a time
 
 
-@dataclass(frozen=True)
-class Record:
-    """What the learner keeps of a class, beside the generator."""
+class Studied(NamedTuple):
+    """What a lesson showed of one class."""
 
-    count: int = 0
-    length: float = 0
-    """The summed lengths of its embeddings, so that samples can be given their usual length."""
-    evidence: Evidence = Evidence()  # noqa: RUF009 (frozen)
-
-    def __add__(self, other: "Record") -> "Record":
-        return Record(
-            self.count + other.count, self.length + other.length, self.evidence + other.evidence
-        )
+    record: Record
+    summary: Summary | None
+    """Of the lesson's own images, if the generator keeps its classes apart."""
+    exam: Exam
 
 
 class Learner:
@@ -45,11 +45,19 @@ class Learner:
         self.recipe, self.device = recipe, device
         self.generator = recipe.new_generator(device) if custom is None else copy.deepcopy(custom)
         self.scaling: Scaling | None = None
+        self.early_width = 0
+        """The trailing dimensions that come from the backbone's early layers."""
         self.records: dict[str, Record] = {}
         self.lessons_taught = 0
         self.built: Decider | None = None
         """The head, if it has been built since the last change."""
         self._calibration: Calibration | None = None
+        self._whiten: Whitener | None = None
+
+    @property
+    def early(self) -> int:
+        """`early_width`, unless the embeddings are not as wide as that backbone's."""
+        return self.early_width if self.scaling and self.early_width < self.scaling.width else 0
 
     @property
     def counts(self) -> dict[str, int]:
@@ -58,32 +66,34 @@ class Learner:
 
     def learn(
         self,
-        groups: ClassRows,
+        rows: ClassRows,
         attributes: Mapping[str, Array] | None = None,
         without_images: Collection[str] = (),
         progress: Progress = silent,
-    ) -> dict[str, Exam]:
-        """Teach one lesson, and return how each class's held-out images fared."""
-        scaling = self.scaling or Scaling(groups.width, groups.non_negative)
-        scaling.check(groups.width)
-        self.check_attributes(groups.counts, attributes, without_images)
-        generator, exams = teach(
-            self.generator,
-            groups,
-            scaling,
-            {label: count for label, count in self.counts.items() if count},
-            without_images=list(without_images),
-            attributes=attributes,
-            calibrate=self.recipe.settings["calibrate"],
-            build=None if self.recipe.head == "bayes" else lambda g, n: self._train(g, n, progress),
-            seed=[self.recipe.seed, self.lessons_taught],
-            progress=progress,
-        )
-        lengths = groups.map(_total_length, "Measuring embeddings", silent)
-        added = {x: Record(n, lengths[x], exams[x].evidence) for x, n in groups.counts.items()}
-        self.scaling, self.lessons_taught = scaling, self.lessons_taught + 1
-        self._set(generator, _joined(self.records, dict.fromkeys(without_images, Record()) | added))
-        return exams
+    ) -> dict[str, Studied]:
+        """Teach one lesson."""
+        # The lesson works on a copy, so that a first one which fails fixes no scaling.
+        trial = copy.copy(self)
+        studied = trial._learn(rows, attributes, without_images, progress)
+        vars(self).update(vars(trial))
+        return studied
+
+    def taught_as_is(self, rows: ClassRows, apart: Collection[str]) -> list[str]:
+        """The classes that consist of these very rows, which shows with no fingerprints."""
+        same = {
+            x: list(range(n))
+            for x, n in rows.counts.items()
+            if x in self.records and x not in apart and self.records[x].count == n
+        }
+        if not (same and self.scaling and isinstance(self.generator, Separable)):
+            return []
+        self.scaling.check(rows.width)
+        means = rows.only(same).map(partial(_mean, self.scaling), "Looking for repeats", silent)
+        return [
+            x
+            for x, mean in means.items()
+            if np.allclose(mean, self.holding(x).summary.mean, 0, 1e-4)
+        ]
 
     def check_attributes(
         self,
@@ -118,11 +128,13 @@ class Learner:
         if not self.records:
             raise DataError("The model has no classes yet. Teach it some first.")
         if self.built is None:
-            generator = self.generator
-            if self.recipe.head == "bayes" and isinstance(generator, Separable):
-                self.built = from_likelihood(generator, generator.covariance())
+            scenes = {label: record.scenes for label, record in self.records.items()}
+            if self.recipe.head == "bayes" and isinstance(self.generator, Separable):
+                self.built = from_likelihood(
+                    self.generator.summaries, scenes, self.early, self._whitener()
+                )
             else:
-                self.built = self._train(generator, self.counts, progress)
+                self.built = self._train(self.generator, scenes, progress)
         return self.built
 
     def trained_head(self, progress: Progress = silent) -> Decider | None:
@@ -134,7 +146,9 @@ class Learner:
         """What the held-out images of all classes show."""
         if self._calibration is None:
             evidence = [record.evidence for record in self.records.values()]
-            self._calibration = Calibration.pooled(evidence, self.recipe.head == "bayes")
+            assert self.scaling is not None
+            bayes = self.recipe.head == "bayes"
+            self._calibration = Calibration.pooled(evidence, bayes, self.scaling.width)
         return self._calibration
 
     def judge(self, embeddings: Array) -> Iterator[tuple[Array, Array]]:
@@ -143,16 +157,29 @@ class Learner:
         They come in chunks, so that memory does not grow with embeddings x classes.
         """
         decider, calibration = self.decider(), self.calibration
-        for scaled in self._scaled_chunks(embeddings):
-            scores = decider.head.scores(scaled)
-            distances = decider.anchors.distances(scaled, scores.argmax(axis=1))
-            yield calibration.probabilities(scores, distances), calibration.novelty(distances)
+        for scores, best, distances, margins in map(
+            decider.assess, self._scaled_chunks(embeddings)
+        ):
+            novelty = calibration.novelty(distances, margins, decider.anchors.margin_weights[best])
+            yield calibration.probabilities(scores, distances), novelty
+
+    def scores(self, embeddings: Array) -> Array:
+        """The head's scores (n, classes), in the order of `decider().labels`."""
+        decider = self.decider()
+        return np.concatenate([decider.assess(x).scores for x in self._scaled_chunks(embeddings)])
 
     def predict(self, embeddings: Array) -> Array:
         """The best class of each embedding."""
         decider = self.decider()
-        best = [decider.head.scores(x).argmax(axis=1) for x in self._scaled_chunks(embeddings)]
+        best = [decider.assess(x).best for x in self._scaled_chunks(embeddings)]
         return np.array(decider.labels, object).take(np.concatenate(best))
+
+    def whiten(self, embeddings: Array) -> Array:
+        """The embeddings in a space where a class's images spread equally in all directions."""
+        whiten, whitened = self._whitener(), np.empty(embeddings.shape, np.float32)
+        for number, scaled in enumerate(self._scaled_chunks(embeddings)):
+            whitened[number * _CHUNK : (number + 1) * _CHUNK] = whiten(scaled)
+        return whitened
 
     def sample(self, label: str, count: int, rng: np.random.Generator) -> Array:
         """Generated embeddings of shape (count, d), as the backbone might have made them."""
@@ -160,53 +187,46 @@ class Learner:
         record = (
             self.records[label]
             if self.records[label].count
-            else sum(self.records.values(), Record())
+            else reduce(Record.joined, self.records.values())
         )
         return self.scaling.undo(
             self.generator.sample(label, count, rng), record.length / record.count
         )
 
-    def forget(self, labels: Collection[str]) -> None:
-        """Drop classes, exactly."""
-        generator = self._exact("forget or replace a class")
-        generator.forget(labels)
-        self._set(generator, {x: record for x, record in self.records.items() if x not in labels})
+    def holding(self, label: str) -> Holding:
+        """All that is kept of a class, by a generator that keeps its classes apart."""
+        assert isinstance(self.generator, Separable)
+        return Holding(self.generator.summaries[label], self.records[label])
+
+    def put(self, holdings: Mapping[str, Holding | None]) -> None:
+        """Set classes to these holdings, and drop those that have None."""
+        generator = copy.deepcopy(self.separable("have its classes changed"))
+        kept = {label: one for label, one in holdings.items() if one}
+        generator.forget(holdings)
+        generator.absorb({label: one.summary for label, one in kept.items()})
+        records = {x: record for x, record in self.records.items() if x not in holdings}
+        self._set(generator, records | {label: one.record for label, one in kept.items()})
 
     def rename(self, old: str, new: str) -> None:
-        """Rename a class. If `new` exists, the two are joined."""
-        records = {label: record for label, record in self.records.items() if label != old}
-        decider = None
-        if new in records:
-            generator: Generator = (factor := self._exact("join two classes"))
-            factor.absorb({new: factor.summaries[old]})
-            factor.forget([old])
-            # Their held-out images were marked wrong for telling the two apart badly.
-            record = _uncontested(records.pop(new) + self.records[old])
-        else:
-            generator, record = copy.deepcopy(self.generator), self.records[old]
-            generator.restore([new if x == old else x for x in generator.labels], generator.state())
-            if self.built:
-                labels = [new if label == old else label for label in self.built.labels]
-                decider = replace(self.built, labels=labels)
-        self._set(generator, records | {new: record})
-        self.built = decider
+        """Give a class a name that no other has."""
 
-    def merge(self, other: "Learner", labels: Collection[str], instead_of: Collection[str]) -> None:
-        """Take on another's classes `labels`. Known ones are joined, or dropped if `instead_of`."""
-        generator, theirs = self._exact("be merged"), other._exact("be merged")
-        if self.scaling and other.scaling and self.scaling != other.scaling:
-            raise DataError(
-                f"The models scale their embeddings differently ({self.scaling}; {other.scaling}), "
-                "so they cannot be merged. Teach one of them the other's images."
+        def renamed(label: str) -> str:
+            return new if label == old else label
+
+        generator, built = copy.deepcopy(self.generator), self.built
+        generator.restore(list(map(renamed, generator.labels)), generator.state())
+        self._set(generator, {renamed(label): record for label, record in self.records.items()})
+        self.built = built and replace(built, labels=list(map(renamed, built.labels)))
+
+    def separable(self, action: str) -> Separable:
+        """The generator, if it keeps its classes apart as `action` needs."""
+        if not isinstance(self.generator, Separable):
+            raise SettingsError(
+                f"A model with the {self.recipe.generator} generator cannot {action} exactly, "
+                "since it does not keep its classes apart. Nothing was changed. "
+                "`igre undo` takes back recent lessons, and the factor generator can do this."
             )
-        generator.forget(instead_of)
-        generator.absorb({label: theirs.summaries[label] for label in labels})
-        records = {label: other.records[label] for label in labels}
-        if other.recipe.head != self.recipe.head:  # another head's scores have another scale
-            records = {label: _uncontested(record) for label, record in records.items()}
-        self.scaling = self.scaling or other.scaling
-        kept = {x: record for x, record in self.records.items() if x not in instead_of}
-        self._set(generator, _joined(kept, records))
+        return self.generator
 
     def configure(self, recipe: Recipe) -> None:
         """Use other settings from the next lesson on."""
@@ -216,6 +236,53 @@ class Learner:
             self.generator = generator
         self.recipe = recipe
 
+    def _learn(
+        self,
+        rows: ClassRows,
+        attributes: Mapping[str, Array] | None,
+        without_images: Collection[str],
+        progress: Progress,
+    ) -> dict[str, Studied]:
+        self.scaling = scaling = self.scaling or Scaling(rows.width, rows.non_negative)
+        scaling.check(rows.width)
+        self.check_attributes(rows.counts, attributes, without_images)
+        glances = rows.map(partial(_glance, scaling), "Measuring embeddings", silent)
+        plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling)
+        train = partial(self._train, progress=progress)
+        if isinstance(self.generator, Separable):
+            build = None if self.recipe.head == "bayes" else train
+            taught = teach_summaries(self.generator, rows, plan, self.early, build, progress)
+        else:
+            seed, described = [self.recipe.seed, self.lessons_taught], list(without_images)
+            taught = teach_rows(
+                self.generator, rows, plan, described, attributes, train, seed, progress
+            )
+        records, studied = dict.fromkeys(without_images, Record()) | self.records, {}
+        more = [count for label, count in rows.counts.items() if label in plan.known]
+        corrects = sum(more) < LEAST_SCENES * len(more)
+        for label, exam in taught.exams(rows, scaling, progress).items():
+            old, scenes, (mean, length) = (
+                records.get(label, Record()),
+                taught.surveys[label].scenes,
+                glances[label],
+            )
+            if old.scenes == scenes == 1 and self._is_near(label, mean, plan.reaches[label]):
+                scenes = 0  # more frames of the class's one scene
+            evidence = exam.evidence
+            # Corrections are picked for being mistakes, which makes them an unfair exam. They come
+            # a few at a time, or else the class mostly gets them wrong.
+            missed = scenes <= old.scenes and 2 * evidence.correct < evidence.contested
+            if old.count and (corrects or missed or scenes < LEAST_SCENES):
+                evidence = Evidence()
+            new = Record(rows.counts[label], scenes, length, evidence)
+            records[label], studied[label] = (
+                old.joined(new),
+                Studied(new, taught.summaries.get(label), exam),
+            )
+        self.lessons_taught += 1
+        self._set(taught.generator, records)
+        return studied
+
     def _scaled_chunks(self, embeddings: Array) -> Iterator[Array]:
         assert self.scaling is not None
         self.scaling.check(embeddings.shape[1])
@@ -223,39 +290,51 @@ class Learner:
             yield self.scaling.apply(embeddings[start : start + _CHUNK])
 
     def _train(
-        self, generator: Generator, counts: Mapping[str, int], progress: Progress
+        self, generator: Generator, scenes: Mapping[str, float], progress: Progress
     ) -> Decider:
         settings = build(ReplaySettings, self.recipe.settings)
         rng = np.random.default_rng(self.recipe.seed)
-        return from_replay(self.recipe.head, generator, counts, settings, rng, progress)
+        return from_replay(self.recipe.head, generator, scenes, self.early, settings, rng, progress)
 
-    def _exact(self, action: str) -> Separable:
-        """A copy of the generator, if it keeps its classes apart."""
-        if not isinstance(self.generator, Separable):
-            raise SettingsError(
-                f"A model with the {self.recipe.generator} generator cannot {action} exactly, "
-                "since it does not keep its classes apart. Nothing was changed. "
-                "`igre undo` takes back recent lessons, and the factor generator can do this."
-            )
-        return copy.deepcopy(self.generator)
+    def _whitener(self) -> Whitener:
+        if self._whiten is None:
+            generator, rng = self.generator, np.random.default_rng(self.recipe.seed)
+            if isinstance(generator, Separable):
+                summaries = list(generator.summaries.values())
+            else:
+                samples = (generator.sample(x, 64, rng).astype(np.float32) for x in self.records)
+                summaries = [Summary.of(rows, 32) for rows in samples]
+            self._whiten = Whitener(SharedNoise(summaries, self.early))
+        return self._whiten
+
+    def _means(self) -> dict[str, Array]:
+        """Where the known classes lie, as far as that is known without training a head."""
+        if isinstance(self.generator, Separable):
+            return {label: one.mean for label, one in self.generator.summaries.items()}
+        rng = np.random.default_rng(self.recipe.seed)
+        return {x: self.generator.sample(x, 16, rng).mean(axis=0) for x in self.records}
+
+    def _is_near(self, label: str, mean: Array, reach: float) -> bool:
+        return bool(np.square(self._means()[label] - mean).mean() <= reach)
+
+    def _plan(self, means: dict[str, Array], scaling: Scaling) -> Plan:
+        known = {label: record.scenes for label, record in self.records.items() if record.count}
+        means = means | self._means()
+        found = dict(zip(means, reaches(np.stack(list(means.values()))).tolist(), strict=True))
+        return Plan(scaling, known, found, self.recipe.settings["calibrate"])
 
     def _set(self, generator: Generator, records: dict[str, Record]) -> None:
         self.generator, self.records = generator, dict(sorted(records.items()))
-        self.built = self._calibration = None
+        self.built = self._calibration = self._whiten = None
 
 
-def _joined(first: dict[str, Record], second: dict[str, Record]) -> dict[str, Record]:
-    return first | {x: first[x] + record if x in first else record for x, record in second.items()}
-
-
-def _uncontested(record: Record) -> Record:
-    """The record with its evidence for "unknown", and none for confidence."""
-    old = record.evidence
-    return replace(record, evidence=Evidence(old.held, old.distance, old.distance_squared))
-
-
-def _total_length(label: str, embeddings: Array) -> float:
-    """The sum of the lengths, as a hundred or so rows estimate it."""
+def _glance(scaling: Scaling, label: str, embeddings: Array) -> tuple[Array, float]:
+    """The scaled mean and the sum of the lengths, as some fifty rows estimate them."""
+    rows = embeddings[:: len(embeddings) // 50 + 1]
     with np.errstate(over="ignore"):
-        rows = embeddings[:: len(embeddings) // 100 + 1].astype(np.float64)
-        return len(embeddings) * float(np.minimum(np.linalg.norm(rows, axis=1), 1e30).mean())
+        lengths = np.minimum(np.linalg.norm(rows.astype(np.float64), axis=1), 1e30)
+    return scaling.apply(rows).mean(axis=0), len(embeddings) * float(lengths.mean())
+
+
+def _mean(scaling: Scaling, label: str, embeddings: Array) -> Array:
+    return np.asarray(scaling.apply(embeddings).mean(axis=0))

@@ -8,9 +8,10 @@ from igre.errors import SettingsError
 from igre.generators.abp import AbpGenerator
 from igre.generators.abp_settings import PRESETS, STRUCTURE, AbpSettings
 from igre.generators.factor import FactorGenerator, FactorSettings
-from igre.generators.protocol import Generator
-from igre.heads.replay import REPLAY_HEADS, WITHOUT_NOISE, ReplaySettings
+from igre.generators.protocol import Generator, Separable
+from igre.heads.replay import REPLAY_HEADS, WITHOUT_NOISE, ReplaySettings, check_trainable
 from igre.learning.parsing import build, check_keys
+from igre.system.extras import require
 
 _CUSTOM = "custom:"
 
@@ -27,13 +28,15 @@ class Kind:
     presets: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     fixed: tuple[str, ...] = ()
     """The settings that cannot change once a model has been taught."""
+    extra: str | None = None
+    """The extra that its training needs."""
 
 
 GENERATORS = {
     "factor": Kind(
         (FactorSettings,), lambda settings, _: FactorGenerator(settings), ("bayes", *REPLAY_HEADS)
     ),
-    "abp": Kind((AbpSettings,), AbpGenerator, presets=PRESETS, fixed=STRUCTURE),
+    "abp": Kind((AbpSettings,), AbpGenerator, presets=PRESETS, fixed=STRUCTURE, extra="torch"),
 }
 
 
@@ -104,10 +107,21 @@ class Recipe:
                 )
         return recipe
 
+    def check_trainable(self) -> None:
+        """Refuse, before any long work, a lesson that needs an extra which is missing."""
+        if extra := _kind(self.generator).extra:
+            require(extra, f"Training the {self.generator} generator")
+        check_trainable(self.head)
+
     @property
     def is_custom(self) -> bool:
         """Whether the generator is a user's own, which igre cannot make."""
         return self.generator not in GENERATORS
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether the generator is one of igre's own, and keeps its classes apart."""
+        return not self.is_custom and isinstance(self.new_generator("cpu"), Separable)
 
     def new_generator(self, device: str) -> Generator:
         """An untaught generator of igre's own."""

@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
+from igre.editing import undoing
+from igre.editing.recall import look_alikes, recalls
 from igre.errors import DataError
 from igre.generators.protocol import Separable
 from igre.results import RELIABLE_COUNT
@@ -14,6 +16,7 @@ from igre.server.limits import Limits
 from igre.server.live import LiveModel
 from igre.server.uploads import read_images
 from igre.server.workers import Workers
+from igre.storage.model import version
 
 _FILE = {"type": "string", "format": "binary"}
 _ENCODED = {
@@ -69,13 +72,20 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
     def classes() -> schemas.State:
         """List the classes, and say what this server allows."""
         snapshot = live.current()
+        learner, log = snapshot.model.learner, snapshot.model.log
         return schemas.State(
             model=_file_name(live),
-            version=snapshot.model.checksums.get(live.path.resolve()),
+            version=version(snapshot.model, live.path),
             classes=snapshot.model.classes,
-            undo_steps=snapshot.undo_steps,
+            recall={
+                x: one and schemas.Recall(**one._asdict())
+                for x, one in recalls(learner, log).items()
+            },
+            scenes={label: round(record.scenes) for label, record in learner.records.items()},
+            look_alikes=look_alikes(log),
+            undo_steps=len(undoing.steps(snapshot.changes)),
             read_only=live.read_only,
-            can_forget=isinstance(snapshot.model.learner.generator, Separable),
+            can_forget=isinstance(learner.generator, Separable),
             reliable_count=RELIABLE_COUNT,
             limits=schemas.RequestLimits(bytes=limits.request_bytes, images=limits.images),
             problem=snapshot.problem,
@@ -117,8 +127,8 @@ def teaching(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
                 "Give one `label` for all the images, or one for each "
                 f"(images: {len(uploads)}, labels: {len(labels)})."
             )
-        report, version = await workers.change(lambda: live.learn(uploads, labels))
-        return schemas.Learned(version=version, **asdict(report))
+        report, saved = await workers.change(lambda: live.learn(uploads, labels))
+        return schemas.Learned(version=saved, repeated=report.repeated, **asdict(report))
 
     @router.get("/progress")
     async def progress() -> schemas.Activity | None:
@@ -130,26 +140,29 @@ def teaching(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
     @router.post("/rename")
     async def rename(body: schemas.Rename) -> schemas.Changed:
         """Rename a class, or join it to another."""
-        version = await workers.change(
+        return await workers.change(
             lambda: live.edit(lambda model: model.rename(body.old, body.new, body.join))
         )
-        return schemas.Changed(version=version)
 
     @router.post("/forget")
     async def forget(body: schemas.Forget) -> schemas.Changed:
-        """Remove classes for good. This also erases the undo history, which holds them."""
-        version = await workers.change(lambda: live.edit(lambda model: model.forget(body.classes)))
-        return schemas.Changed(version=version)
+        """Remove classes for good. They are also erased from the history."""
+        return await workers.change(lambda: live.edit(lambda model: model.forget(body.classes)))
+
+    @router.get("/history")
+    def history() -> list[schemas.Change]:
+        """List the last twenty changes, newest first."""
+        return [schemas.Change(**one) for one in undoing.listed(live.current().changes)]
 
     @router.post("/undo")
     async def undo(body: schemas.Undo | None = None) -> schemas.Changed:
-        """Take back the last change.
+        """Take back the last change or, with `change`, any recent lesson or undo alone.
 
         Give the `version` that your own change returned, and the answer is 409 if anyone has
         changed the model since.
         """
-        version = await workers.change(lambda: live.undo(body.version if body else None))
-        return schemas.Changed(version=version)
+        asked = body or schemas.Undo()
+        return await workers.change(lambda: live.undo(asked.change, asked.version))
 
     @router.get(
         "/model",

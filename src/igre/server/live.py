@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,12 +13,17 @@ from igre import lesson
 from igre.classifier import Classifier
 from igre.data.dataset import Images
 from igre.data.names import class_name
+from igre.editing.change import Change
 from igre.errors import IgreError, ModelFileError, UndoError, UnreadableError
 from igre.results import LessonReport
 from igre.server.refusals import Conflict, UnreadableImages
+from igre.server.schemas import Changed
 from igre.server.uploads import Upload
-from igre.storage import history
+from igre.storage import undo as undoing
+from igre.storage.model import changes_of, version
 from igre.types import Progress, silent
+
+_RETRY_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Snapshot:
 
     model: Classifier
     stamp: tuple[int, ...] | None
-    undo_steps: int
+    changes: list[Change]
     problem: str | None = None
     """Why the file cannot be used. `model` is then the last version that could."""
 
@@ -44,7 +50,7 @@ class LiveModel:
         self.activity: tuple[str, int, int] | None = None
         """The stage of the change under way, with the units done and the units in all."""
         self._reloading = threading.Lock()
-        self._editing = False
+        self._editing, self._retry_at = False, 0.0
         self._snapshot = self._load(self._stamp(), None, progress)
 
     def current(self) -> Snapshot:
@@ -53,15 +59,11 @@ class LiveModel:
 
     def learn(self, uploads: list[Upload], labels: list[str]) -> tuple[LessonReport, str | None]:
         """Teach all the images or none. Returns the report and the version that is on disk."""
-        snapshot = self.current()
-        if snapshot.problem:
-            raise ModelFileError(snapshot.problem)
-        images = Images([one.content for one in uploads], [class_name(x) for x in labels])
-        model = copy.copy(snapshot.model)
+        model = copy.copy(self._usable())
         model.progress = self._report
+        images = Images([one.content for one in uploads], [class_name(x) for x in labels])
         try:
-            given = lesson.Lesson([images], skip_unreadable=False)
-            taught, report = lesson.teach(model, given, self._edited(create=True))
+            taught, report = lesson.teach(model, lesson.Lesson([images]), self._edited())
         except UnreadableError as error:
             names, errors = [one.name for one in uploads], dict(error.reasons)
             raise UnreadableImages(
@@ -69,37 +71,48 @@ class LiveModel:
             ) from error
         finally:
             self.activity = None
-        return report, taught.checksums.get(self.path.resolve())
+        for photos in (report.conflicts, report.unrecognised):
+            photos[:] = [replace(one, input=uploads[one.index].name) for one in photos]
+        return report, version(taught, self.path)
 
-    def edit(self, change: Callable[[Classifier], None]) -> str | None:
-        """Apply a change to the file, and return the version that is on disk."""
-        if not self.path.exists():
+    def edit(self, change: Callable[[Classifier], None]) -> Changed:
+        """Apply a change to the file."""
+        if not self._usable().seen:
             raise Conflict("The model has no classes yet. Teach it some first.")
-        with self._edited(create=False) as model:
+        with self._edited() as model:
             change(model)
-        return model.checksums.get(self.path.resolve())
+        return Changed(
+            version=version(model, self.path), change=model.made[0].id if model.made else None
+        )
 
-    def undo(self, version: str | None) -> str:
-        """Take back the last change, which must be the one that made `version` if that is given."""
-        if not self.path.exists():
+    def undo(self, change: str | None, expected: str | None) -> Changed:
+        """Take back a change, or else the last. With `expected`, the file must be that version."""
+        if not self._usable().seen:
             raise Conflict("There is nothing to undo.")
         try:
             with self._switching():
-                return history.undo(self.path, version)[1].checksum
+                made, header = undoing.undo(self.path, change, expected, self._report)
         except UndoError as error:
             raise Conflict(str(error)) from error
+        return Changed(version=header.checksum, change=made.id)
 
     def content(self) -> bytes:
         """The model file."""
-        if problem := self.current().problem:
-            raise ModelFileError(problem)
+        self._usable()
         try:
             return self.path.read_bytes()
         except FileNotFoundError as error:
             raise Conflict("There is no model to download before the first lesson.") from error
 
+    def _usable(self) -> Classifier:
+        snapshot = self.current()
+        if snapshot.problem:
+            raise ModelFileError(snapshot.problem)
+        return snapshot.model
+
     @contextmanager
-    def _edited(self, create: bool) -> Iterator[Classifier]:
+    def _edited(self) -> Iterator[Classifier]:
+        create = not self._snapshot.model.seen
         editing = Classifier.editing(self.path, create, progress=self._report, **self._options)
         with self._switching(), editing as model:
             yield model
@@ -127,7 +140,10 @@ class LiveModel:
     def _refreshed(self) -> Snapshot:
         with self._reloading:
             # Stamped before it is read, so that a change in between causes one more reload.
-            if (stamp := self._stamp()) != self._snapshot.stamp:
+            stamp, last = self._stamp(), self._snapshot
+            # The cause of a problem may pass with no change to the file, as a lock or a share does.
+            if stamp != last.stamp or (last.problem and time.monotonic() > self._retry_at):
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
                 try:
                     self._snapshot = self._load(stamp, self._snapshot.model, silent)
                 except IgreError as error:
@@ -137,15 +153,15 @@ class LiveModel:
     def _load(
         self, stamp: tuple[int, ...] | None, previous: Classifier | None, progress: Progress
     ) -> Snapshot:
-        if stamp is None and not self.read_only:
-            model, undo_steps = Classifier(**self._options), 0
-        else:
-            model = Classifier.load(self.path, **self._options)
-            undo_steps = history.undo_steps(self.path)
+        # A file that has gone is an error. An empty model in its place would hide the loss.
+        is_new = stamp is None and previous is None and not self.read_only
+        model = (
+            Classifier(**self._options) if is_new else Classifier.load(self.path, **self._options)
+        )
         recorded = model.backbone.recorded
         if previous and recorded and recorded == previous.backbone.recorded:
             model.backbone = previous.backbone  # already open
         model.backbone.embedder(progress)
         if model.classes:
             model.learner.decider(progress)
-        return Snapshot(model, stamp, undo_steps)
+        return Snapshot(model, stamp, changes_of(model))

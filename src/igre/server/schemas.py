@@ -27,7 +27,10 @@ class Forget(BaseModel):
 
 
 class Undo(BaseModel):
-    version: str | None = Field(None, description="Undo only if the model is at this version.")
+    version: str | None = Field(
+        default=None, description="Undo only if the model is at this version."
+    )
+    change: str | None = Field(default=None, description="The change to take back; else the last.")
 
 
 class Score(BaseModel):
@@ -44,20 +47,49 @@ class Answer(BaseModel):
     label: str = Field(description="Always the best class, even when `known` is false.")
     confidence: float
     known: bool = Field(description="False when the image resembles no class.")
-    novelty: float = Field(description="Deviations further from `label` than its own images are.")
+    novelty: float = Field(description="Deviations less like `label` than its own images are.")
     top: list[Score]
 
 
 class Changed(BaseModel):
     version: str | None = Field(description="The version that this request left on disk.")
+    change: str | None = Field(description="The id that takes it back; null if nothing changed.")
+
+
+class Change(BaseModel):
+    id: str
+    time: str
+    kind: str = Field(description="learn, rename, join, merge, forget, undo or overwrite.")
+    classes: dict[str, int] = Field(description="The images of each class that it concerned.")
+    description: str
+    undone: bool
+    can_undo: bool
+
+
+class Photo(BaseModel):
+    index: int = Field(description="Its position among the request's images, from 0.")
+    input: str = Field(description="The file's name.")
+    label: str
+    other: str | None = Field(description="The other class that it was taught as.")
+
+
+class Recall(BaseModel):
+    estimate: float = Field(description="The share of later images that should be recognised.")
+    low: float
+    high: float
 
 
 class Learned(Changed):
     added: dict[str, int] = Field(description="New classes, with their images in this lesson.")
     extended: dict[str, int] = Field(description="Known classes that were given more images.")
-    repeated: dict[str, int] = Field(description="Classes that have had these very images before.")
+    skipped: dict[str, int] = Field(description="Images that their class had been given before.")
+    repeated: dict[str, int] = Field(description="Classes whose images were all skipped.")
     too_few: list[str] = Field(description="Classes with too few images to be reliable.")
-    recall: dict[str, float] = Field(description="The share of held-out images recognised.")
+    recall: dict[str, float] = Field(description="The share of later images to expect right.")
+    intervals: dict[str, tuple[float, float]] = Field(description="Where that probably lies.")
+    few_scenes: dict[str, int] = Field(description="Classes taught from frames of a few scenes.")
+    conflicts: list[Photo] = Field(description="Photos that are taught under two names.")
+    unrecognised: list[Photo] = Field(description="Corrections that are still wrong or unknown.")
     look_alikes: dict[str, str] = Field(description="Classes that look like another class.")
 
 
@@ -70,6 +102,9 @@ class State(BaseModel):
     model: str = Field(description="The name of the model file.")
     version: str | None = Field(description="Its checksum, or null before the first lesson.")
     classes: dict[str, int] = Field(description="The images that each class was taught.")
+    recall: dict[str, Recall | None] = Field(description="Null where too few scenes can tell.")
+    scenes: dict[str, int] = Field(description="The distinct scenes among each class's images.")
+    look_alikes: dict[str, str] = Field(description="Classes that are often confused.")
     undo_steps: int
     read_only: bool
     can_forget: bool = Field(description="Whether classes can be forgotten and joined.")

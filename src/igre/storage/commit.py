@@ -1,17 +1,25 @@
-"""Changing a model file: lock, fresh read, temporary file, sync and rename."""
+"""Changing a model file: lock, fresh read, temporary file, sync and rename.
 
-import shutil
+The rename is the commit. Nothing is destroyed before it, and nothing after it can fail.
+"""
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from igre.editing.change import Change, recent
+from igre.editing.log import Log, new_id
+from igre.editing.photos import Photos
 from igre.errors import ModelFileError
-from igre.storage import format, history
+from igre.storage import format
+from igre.storage.format import Header, Listing, Stored
+from igre.storage.history import History, worth_keeping
 from igre.storage.locking import history_folder, locked, unwritable
-from igre.storage.model import Model
+from igre.storage.model import Model, contents, photos_of, unsaved, version, with_saved
 from igre.system.files import replacing
-from igre.types import Progress
+from igre.types import Arrays, Progress
 
 M = TypeVar("M", bound=Model)
 
@@ -21,42 +29,97 @@ def editing(path: Path, open_model: Callable[[], M], progress: Progress) -> Iter
     """Lock a file, yield the model that it holds, and commit if the block changed that."""
     with locked(path, progress):
         yield (model := open_model())
-        if model.modified:
-            write(model, path)
+        seen = model.seen.get(path.resolve())
+        if model.made or (seen and seen.recipe != model.learner.recipe):
+            save(model, path)
 
 
-def write(model: Model, path: Path, overwrite: bool = False) -> None:
+def is_current(model: Model, path: Path) -> bool:
+    """Whether a file is as the model last saw it, or is absent and was never seen."""
+    previous = _header_of(path)
+    return version(model, path) == (previous and previous.header.checksum) and bool(
+        previous or not path.exists()
+    )
+
+
+def save(model: Model, path: Path, overwrite: bool = False) -> None:
     """Replace a locked file. Unless `overwrite`, it must hold what the model last saw there."""
-    real, folder, previous = path.resolve(), history_folder(path), None
-    with suppress(ModelFileError):
-        previous = format.read(path)
-    seen = model.checksums.get(real)
-    if path.exists() and not overwrite and (previous is None or previous.checksum != seen):
+    previous, seen = _header_of(path), version(model, path)
+    is_other = path.exists() and not is_current(model, path)
+    if is_other and not overwrite:
         raise ModelFileError(
             f"{path} has changed since this model was loaded. Load it again and repeat "
             "the change, or pass overwrite=True."
             if seen
             else f"{path} already exists. Choose another name, or pass overwrite=True."
         )
-    erase, versions = model.erased is not None and real not in model.erased, []
-    if previous and not erase:
-        if format.stored_as(model, previous.history).checksum == previous.checksum:
-            return  # so that saving twice does not use up a step of `undo`
-        versions = [previous.checksum, *previous.history]
-    stored = format.stored_as(model, versions)
+    new = unsaved(model, previous.header if previous and not is_other else None)
+    forgets = [change for change in new if change.kind == "forget"]
+    if is_other and forgets:  # the file that is replaced may hold the forgotten class
+        new = new[: new.index(forgets[0]) + 1]
+    elif previous and (is_other or (new and new[0].is_whole)):
+        new = [_as_one(new, previous, model.log, is_other)]
+    elif new and new[0].is_whole:
+        new = [
+            replace(
+                Change.between(Log(), model.log, new[0].id, "learn"), is_whole=True, is_first=True
+            )
+        ]
+    elif previous and new and previous.header.recipe != model.learner.recipe:
+        new[-1] = replace(new[-1], recipe=previous.header.recipe)
+    header = write(
+        path,
+        previous,
+        format.fields_of(contents(model)),
+        model.log,
+        new,
+        photos_of(model),
+        not (is_other and forgets),
+    )
+    real = path.resolve()
+    model.seen = {place: one for place, one in model.seen.items() if place != real} | {real: header}
+
+
+def write(
+    path: Path,
+    previous: Stored | None,
+    fields: tuple[dict[str, Any], Arrays],
+    log: Log,
+    new: list[Change],
+    photos: Photos,
+    keep_older: bool = True,
+) -> Header:
+    """Commit a locked file, which holds `previous`, and add the changes `new` to its history."""
+    older = previous.header.changes if previous and keep_older else []
+    forgets = any(change.kind == "forget" for change in new)
+    if previous and keep_older and (forgets or previous.header.versions):  # all are written anew
+        new, older = with_saved(new, History(path, previous.header).changes(in_full=True)), []
+    files = [(Listing(change.id, change.undoes, new_id()), change) for change in new]
+    listings = recent([*(listing for listing, _ in files), *older])
+    header, content = format.encode(
+        path, *fields, previous.header.lineage if previous else new_id(), listings
+    )
+    history = History(path, previous.header if previous else header)
     try:
-        with replacing(real, folder) as new:
-            new.write_bytes(format.encode(stored, path))
-            if versions:
-                with replacing(folder / f"{versions[0]}.igre") as copy:
-                    shutil.copy2(real, copy)
-            if erase:  # before the rename, so that no kill leaves a forgotten class behind
-                history.delete(entry for entry in folder.iterdir() if entry != new)
+        with replacing(path.resolve(), history_folder(path)) as temporary:
+            temporary.write_bytes(content)
+            old = format.log_of(previous) if previous and forgets else Log()
+            history.add(files, worth_keeping(photos, log) | photos.within(old.parts))
     except OSError as error:
         raise unwritable(path, error) from error
-    # Versions of a model that was deleted or damaged stay, as they may be all that is left of it.
-    history.delete(folder / f"{name}.igre" for name in versions[format.HISTORY_LENGTH :])
-    history.delete([*folder.glob(".*.tmp"), *folder.glob("undone-*")])
-    model.checksums[real] = stored.checksum
-    if model.erased is not None:
-        model.erased.add(real)
+    history.sweep(header, worth_keeping(photos, log) if forgets else None)
+    return header
+
+
+def _header_of(path: Path) -> Stored | None:
+    with suppress(ModelFileError):
+        return format.read(path, with_arrays=False)
+    return None
+
+
+def _as_one(new: list[Change], previous: Stored, log: Log, overwrites: bool) -> Change:
+    """One change for all that a save does, which the whole earlier file takes back."""
+    kinds = {change.kind for change in new}
+    kind = "overwrite" if overwrites else "learn" if "learn" in kinds else new[0].kind
+    change = Change.between(format.log_of(previous), log, new[0].id if new else new_id(), kind)
+    return replace(change, is_whole=True, content=previous.path.read_bytes())

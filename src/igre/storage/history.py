@@ -1,58 +1,162 @@
-"""The earlier versions of a model, for `undo`."""
+"""A model's history on disk: a file for each recent change, and the photos' fingerprints.
+
+They lie in MODEL.history/LINEAGE. Files are added before a commit and deleted after it, and only
+those that the model lists count. So the history fits the model whenever a writer is killed.
+"""
 
 import re
+import secrets
 import shutil
-from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
-from igre.errors import UndoError
-from igre.storage.format import HISTORY_LENGTH, Stored, read
-from igre.storage.locking import history_folder, locked, unwritable
-from igre.system.files import replacing
+from igre.editing.change import Change, Kind
+from igre.editing.log import FORGOTTEN, Log
+from igre.editing.photos import Photos
+from igre.editing.pieces import changed_classes, pieces_of
+from igre.errors import ModelFileError
+from igre.storage import format
+from igre.storage.envelope import DAMAGE
+from igre.storage.format import Header, Listing, Stored
+from igre.storage.locking import history_folder
+from igre.system.files import opened, replacing
+
+_PHOTOS = "photos"
+_OLD_VERSION = re.compile(r"([0-9a-f]{64}|undone-\w+)\.igre")
 
 
-def undo(path: Path, expected: str | None = None) -> tuple[Stored, Stored]:
-    """Take back the last change. Returns the model as it was before and as it is now.
+class History:
+    """The history of the model file that has this header."""
 
-    With `expected`, the file must still have that checksum.
-    """
-    read(path)  # so that a wrong path gets no history folder
-    with locked(path):
-        current = read(path)
-        if expected not in (None, current.checksum):
-            raise UndoError("Someone has changed the model since, so nothing was undone.")
-        if not undo_steps(path):
-            raise UndoError(
-                f"There is nothing to undo. A model keeps its last {HISTORY_LENGTH} versions "
-                "beside it, and none from before a class was forgotten."
-            )
-        earlier = history_folder(path) / f"{current.history[0]}.igre"
-        restored = read(earlier)
+    def __init__(self, path: Path, header: Header) -> None:
+        self.path, self.header = path, header
+
+    @cached_property
+    def folder(self) -> Path:
+        """MODEL.history or, if the model was renamed in its folder, that of its former name."""
+        own, header = history_folder(self.path), self.header
+        sign = f"{header.versions[0]}.igre" if header.versions else header.lineage
+        with suppress(OSError):
+            if not (own / sign).exists():
+                return next(
+                    (
+                        x
+                        for x in own.parent.glob("*.history")
+                        if (x / sign).exists() and not self._is_used(x)
+                    ),
+                    own,
+                )
+        return own
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all that the model lists is there."""
+        names = [f"{self.header.lineage}/{one.name}" for one in self.header.changes]
+        names += [f"{name}.igre" for name in self.header.versions]
+        return all((self.folder / name).exists() for name in names)
+
+    def changes(self, in_full: bool = False) -> list[Change]:
+        """The changes, newest first, as far as they can be read."""
+        changes = []
+        with suppress(OSError, ModelFileError, *DAMAGE):
+            for listing in self.header.changes:
+                with opened(self._files / listing.name) as file:
+                    changes.append(format.decode_change(file, in_full))
+            if self.header.versions and (later := format.read(self.path)).header == self.header:
+                for name in self.header.versions:
+                    earlier = format.read(self.folder / f"{name}.igre")
+                    changes.append(_between_versions(earlier, later))
+                    later = earlier
+        return changes
+
+    def photos(self) -> Photos:
+        """The fingerprints, or none if they cannot be read."""
+        with suppress(OSError, *DAMAGE), opened(self._files / _PHOTOS) as file:
+            return format.decode_photos(file)
+        return Photos()
+
+    def strays(self) -> list[Path]:
+        """What else lies in the folder, such as the history of an earlier model of this name."""
+        own = {"lock", self.header.lineage, _PHOTOS, *(one.name for one in self.header.changes)}
+        return [x for x in (*self.folder.glob("*"), *self._files.glob("*")) if x.name not in own]
+
+    def add(self, changes: list[tuple[Listing, Change]], photos: Photos) -> None:
+        """Before a commit: write the files that the new version will list."""
+        own = history_folder(self.path) / self.header.lineage
+        if self._files != own and self._files.exists():
+            self._files.rename(own)
+        own.mkdir(0o700, exist_ok=True)
+        for listing, change in changes:
+            _write(own / listing.name, format.encode_change(change))
+        _write(own / _PHOTOS, format.encode_photos(photos, secrets.randbits(64) | 1))
+
+    def sweep(self, header: Header, photos: Photos | None) -> None:
+        """After the commit of `header`: delete what it does not list.
+
+        `photos` are given if a class was forgotten. The change has been made, so nothing here may
+        fail it; the next one deletes what is left.
+        """
+        folder = history_folder(self.path)
+        own, listed = folder / header.lineage, {_PHOTOS, *(one.name for one in header.changes)}
+        with suppress(OSError):
+            stale = [entry for entry in own.iterdir() if entry.name not in listed]
+            stale += [*folder.glob(".*.tmp"), *folder.glob("undone-*.igre")]
+            stale += [self.folder / f"{name}.igre" for name in self.header.versions]
+            if photos is not None:
+                stale += [entry for entry in folder.iterdir() if _OLD_VERSION.fullmatch(entry.name)]
+            for entry in stale:
+                with suppress(OSError):
+                    entry.unlink()
+            if photos is not None:
+                _write(own / _PHOTOS, format.encode_photos(photos, secrets.randbits(64) | 1))
+            if self.folder != folder and [x.name for x in self.folder.iterdir()] in ([], ["lock"]):
+                shutil.rmtree(self.folder)
+
+    @property
+    def _files(self) -> Path:
+        return self.folder / self.header.lineage
+
+    def _is_used(self, folder: Path) -> bool:
+        """Whether the model that a history is named after is there, and this one is its copy."""
         try:
-            with replacing(path.resolve(), earlier.parent) as new:
-                shutil.copyfile(earlier, new)
-                with replacing(undone_path(path, current)) as copy:
-                    shutil.copy2(path, copy)
-        except OSError as error:
-            raise unwritable(path, error) from error
-        earlier.unlink()
-    return current, restored
+            owner = format.read(folder.with_suffix(""), with_arrays=False).header
+        except ModelFileError:
+            return folder.with_suffix("").exists()
+        return owner.lineage == self.header.lineage or bool(owner.versions and self.header.versions)
 
 
-def undone_path(path: Path, undone: Stored) -> Path:
-    """Where a version that was taken back stays, until the model's next change."""
-    return history_folder(path) / f"undone-{undone.checksum[:12]}.igre"
+def worth_keeping(photos: Photos, log: Log) -> Photos:
+    """The fingerprints of the parts that a model has, or that an undo may bring back."""
+    return photos.within([*log.parts, *(x for x, mark in log.marks.items() if mark != FORGOTTEN)])
 
 
-def undo_steps(path: Path) -> int:
-    """How many changes can be taken back."""
-    history = read(path).history
-    kept = [(history_folder(path) / f"{name}.igre").exists() for name in history]
-    return [*kept, False].index(False)
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path, mode=0o600) as temporary:
+        temporary.write_bytes(content)
 
 
-def delete(entries: Iterable[Path]) -> None:
-    """Delete those of the entries that igre wrote as versions or temporary files."""
-    for entry in list(entries):
-        if re.fullmatch(r"([0-9a-f]{64}|undone-\w+)\.igre|\.\w+\.tmp", entry.name):
-            entry.unlink(missing_ok=True)
+def _between_versions(earlier: Stored, later: Stored) -> Change:
+    """The change between two files of a version 1 history."""
+    before, after = format.log_of(earlier), format.log_of(later)
+    change = Change.between(before, after, later.header.checksum[:8], "learn")
+    kind: Kind = (
+        "rename"
+        if change.renamed
+        else "merge"
+        if len({x.lesson for x in change.after}) > 1
+        else "learn"
+    )
+    recipe = earlier.header.recipe
+    time = datetime.fromtimestamp(later.path.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    change = replace(
+        change, kind=kind, time=time, recipe=None if recipe == later.header.recipe else recipe
+    )
+    if before.parts and before.parts.keys().isdisjoint(after.parts) and not change.renamed:
+        change = replace(change, kind="overwrite")
+    if change.kind == "overwrite" or not recipe.is_separable:
+        return replace(change, is_whole=True, content=earlier.path.read_bytes())
+    learner = format.contents_of(earlier).learner
+    return replace(change, pieces=pieces_of(learner, before, changed_classes(before, after)))

@@ -9,7 +9,7 @@ from igre.types import Progress, silent
 
 
 def history_folder(path: Path) -> Path:
-    """The folder beside a model for its lock and its earlier versions."""
+    """The folder beside a model for its lock and its history."""
     real = path.resolve()
     return real.with_name(real.name + ".history")
 
@@ -22,7 +22,7 @@ def locked(path: Path, progress: Progress = silent) -> Iterator[None]:
     folder = history_folder(path)
     lock = FileLock(folder / "lock")
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
         try:
             lock.acquire(timeout=1)
         except Timeout:

@@ -1,45 +1,107 @@
 """Writing files so that an interruption never leaves half of one."""
 
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
+import secrets
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, TypeVar
 
 from igre.errors import IgreError
 
+T = TypeVar("T")
+
+_PATIENCE = 10 if sys.platform == "win32" else 0  # seconds
+
 
 @contextmanager
-def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once it is whole and on disk.
 
-    `scratch` is the folder for the temporary file, on the same file system as `path`.
+    `scratch` is the folder for the temporary file, on the same file system as `path`. A new file
+    gets `mode`, and an old one keeps its own.
     """
-    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.tmp"
+    temporary = (scratch or path.parent) / f".{secrets.token_hex(6)}.tmp"
     try:
-        temporary.touch()
-        if path.exists():
-            shutil.copymode(path, temporary)
+        temporary.touch(mode)
+        with suppress(OSError):  # there is no old file, or the file system has no modes
+            temporary.chmod(stat.S_IMODE(path.stat().st_mode))
         yield temporary
         with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+            _sync(file.fileno())
+        _patiently(lambda: temporary.replace(path))
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
     with suppress(OSError):  # the file is in place, and not every system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)
+
+
+def opened(path: Path) -> IO[bytes]:
+    """Open a file that another process may be replacing."""
+    return _patiently(lambda: path.open("rb"))
 
 
 def check_output(path: Path, force: bool, *inputs: Path) -> None:
     """Refuse, before any long work, an output path that is taken or cannot be made."""
     if path.resolve() in [one.resolve() for one in inputs]:
         raise IgreError(f"{path} is an input of this command. Choose another name for the output.")
+    check_no_model(path)
     if path.exists() and not force:
         raise IgreError(f"{path} already exists. Choose another name, or add --force.")
     if not path.parent.is_dir():
         raise IgreError(f"The folder {path.parent} does not exist. Create it first.")
+
+
+def check_no_model(path: Path) -> None:
+    """Refuse an output path that is a model or lies in a history, which cannot be rebuilt."""
+    if is_model(path) or in_history(path):
+        raise IgreError(
+            f"{path} is a model or part of a model's history, which no output replaces. "
+            "Choose another name."
+        )
+
+
+def in_history(path: Path) -> bool:
+    """Whether a path is, or lies in, a model's history."""
+    real = path.resolve()
+    folders = [place for place in (real, *real.parents) if place.suffix == ".history"]
+    return any((x / "lock").exists() or is_model(x.with_suffix("")) for x in folders)
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file starts as a model does, whatever its name."""
+    if not path.is_file():
+        return False
+    with opened(path) as file:
+        return file.read(64)[8:].startswith(b'{"__metadata__":{"igre"')
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync leaves the data in the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # not every file system has it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def _patiently(action: Callable[[], T]) -> T:
+    """Windows denies access to a file while it is replaced, and refuses to replace an open one."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)

@@ -1,5 +1,6 @@
 """Training a backbone from scratch on the base classes (section 4.4 of the thesis)."""
 
+import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass
@@ -15,7 +16,7 @@ from torchvision.transforms import v2
 from igre.backbones.builtin import MEAN, STD
 from igre.backbones.folders import CONFIG, WEIGHTS, file_digest, write_folder
 from igre.backbones.torch.network import runs_at
-from igre.data.dataset import Images, Unreadable, digest
+from igre.data.dataset import Images, Unreadable
 from igre.data.images import ImageSource, read_image
 from igre.errors import BackboneError, DataError, DivergenceError, ImageError, SettingsError
 from igre.system.devices import choose_device, usable_cores
@@ -65,7 +66,10 @@ def train_backbone(
     names, targets = np.unique(labels, return_inverse=True)
     if len(names) < 2:
         raise DataError("Training a backbone needs readable images of at least two classes.")
-    recipe = asdict(settings) | {"epochs": None, "data": digest(label.encode() for label in labels)}
+    recipe = asdict(settings) | {
+        "epochs": None,
+        "data": hashlib.sha256("".join(sorted(labels)).encode()).hexdigest()[:32],
+    }
     batch_size = min(settings.batch_size, len(sources))
     steps = len(sources) // batch_size
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import cloudpickle
 import numpy as np
 
+from igre.editing.log import Log
 from igre.errors import SettingsError
 from igre.generators.abp_settings import PRESETS
 from igre.generators.protocol import Generator
@@ -71,7 +72,7 @@ class IgreMethod:
 
     def state_bytes(self) -> int:
         """The arrays and the metadata that a model file would hold."""
-        metadata, arrays = format.learner_fields(self.learner)
+        metadata, arrays = format.fields_of(format.Contents(self.learner, Log(), None, None))
         return len(json.dumps(metadata)) + sum(array.nbytes for array in arrays.values())
 
 
@@ -123,10 +124,13 @@ class Entrant:
             return asdict(build(self.kind.Settings, self.settings))
         return self.settings
 
-    def make(self, seed: int, attributes: Arrays | None, device: str) -> Method:
+    def make(
+        self, seed: int, attributes: Arrays | None, device: str, early_width: int = 0
+    ) -> Method:
         """An untaught instance. Only the `abp` methods use `attributes`, keyed by label."""
         if self.name in IGRE_METHODS:
             learner = Learner(self._recipe(seed), device=device)
+            learner.early_width = early_width
             return IgreMethod(learner, attributes if self.name != "factor" else None)
         kind = self.kind
         if self.name in _BASELINES:

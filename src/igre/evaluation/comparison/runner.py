@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import igre
-from igre import lesson
+from igre import embedding
+from igre.backbones.spec import BackboneSpec
 from igre.classifier import Classifier
 from igre.data.attributes import as_attributes
-from igre.data.dataset import Embeddings, Images, fingerprint
+from igre.data.dataset import Embeddings, Images
 from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
 from igre.errors import DataError, SettingsError
@@ -82,13 +83,14 @@ def benchmark(
     check(*([label for part in side for label in part.labels or []] for side in parts))
     given = [part for side in parts for part in side if isinstance(part, Embeddings)]
     embedder.backbone.recorded = embedder.backbone.origin(given)
-    taught, tested = (lesson.embed(embedder, side) for side in parts)
+    taught, tested = (embedding.embed(embedder, side) for side in parts)
     check(taught.labels or [], tested.labels or [])
     Scaling(taught.values.shape[1], False).check(tested.values.shape[1])
 
     results = Results(
         [], taught.unreadable + tested.unreadable, list(dict.fromkeys(taught.notes + tested.notes))
     )
+    early = BackboneSpec.from_dict(taught.backbone).early_width if taught.backbone else 0
     data_key = cache and _data_key(taught, tested, table)
     for entrant in entrants:
         differences = entrant.differences(len(set(taught.labels or [])), tasks)
@@ -98,7 +100,8 @@ def benchmark(
             path = None
             if cache and entrant.name in METHODS:  # a researcher's code may have changed since
                 key = json.dumps(
-                    [igre.__version__, data_key, result.settings, base, tasks], sort_keys=True
+                    [igre.__version__, data_key, early, result.settings, base, tasks],
+                    sort_keys=True,
                 )
                 path = (
                     Path(cache)
@@ -110,7 +113,7 @@ def benchmark(
             classes = split_classes(taught.labels or [], base, tasks, seed)
             order = [name for task in classes for name in task]
             rho = table and {str(index): table[name] for index, name in enumerate(order)}
-            method = entrant.make(seed, rho, embedder.learner.device)
+            method = entrant.make(seed, rho, embedder.learner.device, early)
             stage = f"{entrant.name}, seed {seed}"
             result.runs.append(run_once(method, taught, tested, classes, seed, stage, progress))
             if path:
@@ -162,6 +165,11 @@ def _read(data: Any, how: Reading) -> list[Images | Embeddings]:
 def _data_key(train: Embeddings, test: Embeddings, table: Any) -> str:
     arrays = [train.values, test.values, *(table or {}).values()]
     text = json.dumps(
-        [[fingerprint(a).hex() for a in arrays], train.labels, test.labels, list(table or {})]
+        [
+            [hashlib.sha256(np.ascontiguousarray(a).data).hexdigest() for a in arrays],
+            train.labels,
+            test.labels,
+            list(table or {}),
+        ]
     )
     return hashlib.sha256(text.encode()).hexdigest()

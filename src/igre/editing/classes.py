@@ -1,0 +1,43 @@
+"""Renaming, joining and forgetting classes."""
+
+import copy
+from collections.abc import Collection
+
+from igre.editing.log import FORGOTTEN, Log
+from igre.editing.photos import Photos
+from igre.editing.pieces import Edit, rebuilt
+from igre.learning.learner import Learner
+
+
+def renamed(learner: Learner, log: Log, old: str, new: str) -> Edit:
+    """The model with a class under a name that no other has."""
+    learner = copy.copy(learner)
+    learner.rename(old, new)
+    return Edit(learner, _relabelled(log, old, new), [])
+
+
+def joined(learner: Learner, log: Log, photos: Photos, old: str, new: str) -> Edit:
+    """The model with two classes as one. A class whose photos the other has too adds nothing."""
+    learner.separable("join two classes")
+    wanted = log
+    for first, second in ((old, new), (new, old)):
+        own = [photos.prints([part]) for part in log.classes[first]]
+        if all(own) and set.union(*own) <= photos.prints(log.classes[second]):
+            wanted = log.edited(log.of([first]))
+            break
+    edit = rebuilt(learner, log, _relabelled(wanted, old, new), [])
+    # Their held-out images were marked wrong for telling the two apart badly.
+    edit.learner.put({new: edit.learner.holding(new).uncontested()})
+    return edit
+
+
+def forgotten(learner: Learner, log: Log, labels: Collection[str], parts: Collection[str]) -> Edit:
+    """The model without some classes. `parts` are all that they ever had."""
+    learner.separable("forget a class")
+    return rebuilt(
+        learner, log, log.edited(log.of(labels), marks=dict.fromkeys(parts, FORGOTTEN)), []
+    )
+
+
+def _relabelled(log: Log, old: str, new: str) -> Log:
+    return log.edited(into=[part._replace(label=new) for part in log.of([old])])

@@ -1,0 +1,75 @@
+"""Fingerprints of the photos that were taught, so that none counts twice."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from igre.editing.log import Log
+from igre.types import Array
+
+NO_PRINT = 0
+
+
+def file_print(content: bytes | None) -> int:
+    """The fingerprint of a file, which tells a repeat before it is decoded."""
+    return NO_PRINT if content is None else xxh3_64_intdigest(content)
+
+
+def row_prints(label: str, embeddings: Array) -> Array:
+    """A fingerprint for each embedding, which tells a picture in whatever file it comes."""
+    rows = np.ascontiguousarray(embeddings)
+    return np.fromiter((xxh3_64_intdigest(row.data) for row in rows), np.uint64, len(rows))
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Pairs of a fingerprint and the number of the part that it was taught in.
+
+    The log gives a part's class, so undoing and renaming need no change here.
+    """
+
+    pairs: Array = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+
+    @classmethod
+    def of(cls, prints: Mapping[str, Array]) -> "Photos":
+        """The photos of some parts."""
+        pairs = [np.column_stack([x, np.full_like(x, int(part, 16))]) for part, x in prints.items()]
+        return cls(np.concatenate([cls().pairs, *pairs]))
+
+    def __or__(self, other: "Photos") -> "Photos":
+        """Both. A part's photos never change, so those of a part that both have are taken once."""
+        new = ~np.isin(other.pairs[:, 1], self.pairs[:, 1])
+        return Photos(np.concatenate([self.pairs, other.pairs[new]]))
+
+    def within(self, parts: Iterable[str]) -> "Photos":
+        """Those of some parts."""
+        numbers = np.array([int(part, 16) for part in parts], np.uint64)
+        return Photos(self.pairs[np.isin(self.pairs[:, 1], numbers)])
+
+    def prints(self, parts: Iterable[str]) -> set[int]:
+        """The fingerprints of some parts."""
+        return set(self.within(parts).pairs[:, 0].tolist())
+
+    def classes(self, prints: Array, log: Log, apart: Collection[str] = ()) -> dict[int, set[str]]:
+        """For each of these fingerprints that the model holds, its classes but those in `apart`."""
+        found: dict[int, set[str]] = {}
+        for one, number in self.pairs[np.isin(self.pairs[:, 0], prints)].tolist():
+            if (part := log.parts.get(_part_id(number))) and part.label not in apart:
+                found.setdefault(one, set()).add(part.label)
+        return found
+
+    def signatures(self, parts: Iterable[str]) -> dict[int, str]:
+        """Some parts, each under a number that is equal for equal sets of photos."""
+        pairs = self.within(parts).pairs
+        numbers, rows = np.unique(pairs[:, 1], return_inverse=True)
+        np.add.at(sums := np.zeros_like(numbers), rows, pairs[:, 0])
+        return dict(zip(sums.tolist(), map(_part_id, numbers.tolist()), strict=True))
+
+
+PART_DIGITS = 12
+
+
+def _part_id(number: int) -> str:
+    return f"{number:0{PART_DIGITS}x}"

@@ -1,0 +1,92 @@
+"""Putting classes together from pieces, after the log has changed.
+
+A summary cannot be taken apart. So the history keeps the summaries that a change replaced or
+joined, and undoing, joining and merging all come down to one step: find pieces that make up the
+parts which the log now gives a class.
+"""
+
+import copy
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from igre.editing.log import Log
+from igre.learning.learner import Learner
+from igre.learning.records import Holding
+
+
+class Piece(NamedTuple):
+    """The holding of the images of some parts. It has no name, so renaming leaves it true."""
+
+    parts: frozenset[str]
+    holding: Holding
+
+
+class Edit(NamedTuple):
+    """A model's classes after a change."""
+
+    learner: Learner
+    log: Log
+    used: list[Piece]
+    """The pieces that went into them."""
+
+
+def pieces_of(learner: Learner, log: Log, labels: Iterable[str]) -> list[Piece]:
+    """Those of these classes that the model has, as they stand."""
+    return [
+        Piece(frozenset(log.classes[x]), learner.holding(x)) for x in labels if x in log.classes
+    ]
+
+
+def changed_classes(before: Log, after: Log) -> list[str]:
+    """The classes whose parts differ."""
+    old, new = before.classes, after.classes
+    return [
+        x
+        for x in old | new
+        if old.get(x) != new.get(x) and set(old.get(x, ())) != set(new.get(x, ()))
+    ]
+
+
+def rebuilt(learner: Learner, log: Log, wanted: Log, spare: Iterable[Piece]) -> Edit:
+    """The model whose log is `wanted`, less any parts that no piece holds apart from others."""
+    changed, holders = changed_classes(log, wanted), dict[str, list[Piece]]()
+    for piece in (*pieces_of(learner, log, changed), *spare):
+        holders.setdefault(min(piece.parts), []).append(piece)
+    rank = learner.separable("have its classes changed").rank
+    holdings: dict[str, Holding | None] = dict.fromkeys(changed)
+    used, missing = list[Piece](), set[str]()
+    for label in changed:
+        parts = wanted.classes.get(label, [])
+        clean = [x for part in parts for x in holders.get(part, []) if x.parts.issubset(parts)]
+        covered = set[str]()
+        for piece in _cover(parts, clean):
+            shared, so_far = (
+                sum(wanted.parts[x].images for x in covered & piece.parts),
+                holdings[label],
+            )
+            holdings[label] = (
+                so_far.joined(piece.holding, rank, shared) if so_far else piece.holding
+            )
+            covered |= piece.parts
+            used.append(piece)
+        missing.update(set(parts) - covered)
+    learner = copy.copy(learner)
+    learner.put(holdings)
+    return Edit(learner, wanted.edited([wanted.parts[x] for x in missing], marks={}), used)
+
+
+def _cover(parts: list[str], pieces: list[Piece]) -> list[Piece]:
+    """The largest piece, and then one for each part that is still missing, oldest first.
+
+    That repeats the joins of a model that was taught just these parts. A piece that overlaps
+    those before it gives only an estimate, so it is the last resort.
+    """
+    chosen = [max(pieces, key=lambda piece: len(piece.parts))] if pieces else []
+    covered = set[str]().union(*(piece.parts for piece in chosen))
+    for part in parts:
+        if part not in covered and (holding := [x for x in pieces if part in x.parts]):
+            chosen.append(
+                max(holding, key=lambda x: (covered.isdisjoint(x.parts), len(x.parts - covered)))
+            )
+            covered |= chosen[-1].parts
+    return chosen

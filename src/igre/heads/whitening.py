@@ -1,0 +1,47 @@
+"""The linear map after which the shared noise is the identity."""
+
+import numpy as np
+
+from igre.generators.noise import SharedNoise
+from igre.types import Array
+
+
+class Whitener:
+    """Multiplies rows by a W with W W' = S^-1.
+
+    With few factors, no d x d matrix is formed. Dividing by the diagonal's root leaves I + U'U,
+    and with I + U U' = K K', the matrix I - U' K^-T (K + I)^-1 U is a root of its inverse.
+    """
+
+    def __init__(self, noise: SharedNoise) -> None:
+        self._dense = None
+        if 2 * noise.rank > noise.width:
+            self._dense = _inverse_lower(np.linalg.cholesky(noise.covariance())).T
+            return
+        self._scales = (noise.diagonal**-0.5).astype(np.float32)
+        self._rows = rows = np.concatenate(list(noise.factors())) * self._scales
+        identity = np.eye(len(rows), dtype=np.float32)
+        root = np.linalg.cholesky(identity + rows @ rows.T)
+        self._removed = _inverse_lower(root).T @ _inverse_lower(root + identity) @ rows
+
+    def __call__(self, rows: Array) -> Array:
+        """The whitened rows, of shape (n, d)."""
+        if self._dense is not None:
+            return np.asarray(rows @ self._dense)
+        scaled = rows * self._scales
+        return np.asarray(scaled - (scaled @ self._rows.T) @ self._removed)
+
+
+def _inverse_lower(matrix: Array) -> Array:
+    """The inverse of a lower triangular matrix, by halves.
+
+    NumPy's general inverse does eight times the work, and SciPy takes longer to import.
+    """
+    half = len(matrix) // 2
+    if half < 32:
+        return np.linalg.inv(matrix)
+    inverse = np.zeros_like(matrix)
+    inverse[:half, :half] = _inverse_lower(matrix[:half, :half])
+    inverse[half:, half:] = _inverse_lower(matrix[half:, half:])
+    inverse[half:, :half] = -inverse[half:, half:] @ matrix[half:, :half] @ inverse[:half, :half]
+    return inverse
