@@ -28,7 +28,9 @@ def last_step(train, test, heads=("linear",), **settings):
     head_settings = build(ReplaySettings, learner.recipe.settings)
     for head in heads:
         rng = np.random.default_rng(0)
-        decider = from_replay(head, learner.generator, learner.counts, head_settings, rng, silent)
+        decider = from_replay(
+            head, learner.generator, learner.counts, 0, head_settings, rng, silent
+        )
         best = decider.head.scores(learner.scaling.apply(test_x[later])).argmax(axis=1)
         scores[head] = 100 * float(np.mean(np.array(decider.labels)[best] == test_y[later]))
     return scores

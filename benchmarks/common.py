@@ -15,15 +15,18 @@ import numpy as np
 
 from igre.backbones.embedder import open_backbone
 from igre.backbones.store import find
-from igre.data.dataset import Images, rows_by_label
+from igre.data.dataset import Images, joined, rows_by_label
 from igre.data.embeddings import read_embeddings, write_embeddings
 from igre.data.folders import read_flat
 from igre.data.sources import Reading, read_labelled
 from igre.evaluation import benchmark
+from igre.evaluation.comparison.runner import code_digest
 
 DATA = Path(os.environ.get("IGRE_DATA", "benchmarks/data"))
 WORK = Path(os.environ.get("IGRE_WORK", "benchmarks/work"))
 WORK.mkdir(parents=True, exist_ok=True)
+PHOTO_SETS = ("grocery", "birds", "cifar", "omniglot", "eurosat", "tomato")
+_SHARD = 2000  # the images that an interruption can cost
 
 
 def images(name, split):
@@ -50,17 +53,25 @@ def per_class(data, part, classes=None):
     return Images([data.sources[row] for row in rows], [data.labels[row] for row in rows])
 
 
+def rank_in_class(labels, seed=0):
+    """A random rank for each row among those of its class."""
+    ranks, rng = np.zeros(len(labels), int), np.random.default_rng(seed)
+    for rows in rows_by_label(labels).values():
+        ranks[rows] = rng.permutation(len(rows))
+    return ranks
+
+
 def given(name, split):
     """A ready-made embeddings file, such as cifar100-resnet18."""
     return DATA / "embeddings" / f"{name}-{split}.npz"
 
 
 def remembered(name, function, *arguments):
-    """The function's result, which is computed once and then read back."""
-    path = WORK / "results" / (re.sub(r"[^\w.=-]+", "_", name) + ".json")
+    """The function's result, which is computed once for each version of the code."""
+    path = WORK / "results" / code_digest() / (re.sub(r"[^\w.=-]+", "_", name) + ".json")
     if not path.exists():
         result = function(*arguments)
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(result))
     return json.loads(path.read_text())
 
@@ -70,14 +81,22 @@ def embedded(name, split, backbone, most=None, precision="auto"):
     path = WORK / f"{name}-{split}-{Path(backbone).name}-{most or 'all'}-{precision}.npz"
     if not path.exists():
         embedder = open_backbone(find(str(backbone)), precision=precision)
-        write_embeddings(path, embedder.embed(per_class(images(name, split), slice(most))))
+        chosen = per_class(images(name, split), slice(most))
+        rows = range(len(chosen.sources))
+        shards = {start: path.with_suffix(f".{start}.npz") for start in rows[::_SHARD]}
+        for start, shard in shards.items():
+            if not shard.exists():
+                write_embeddings(shard, embedder.embed(chosen.subset(rows[start : start + _SHARD])))
+        parts = list(map(read_embeddings, shards.values()))
+        write_embeddings(path, joined(parts, parts[0].backbone))
+        for shard in shards.values():
+            shard.unlink()
     return path
 
 
 def cifar10_files():
-    """ResNet-50 embeddings of 1,000 training and 200 test images a class."""
-    sizes = {"train": 1000, "test": 200}
-    return [embedded("cifar10", split, "resnet50.tv_in1k", sizes[split]) for split in sizes]
+    """ResNet-50 embeddings of all of CIFAR-10."""
+    return [embedded("cifar10", split, "resnet50.tv_in1k") for split in ("train", "test")]
 
 
 def scenario(train, test, method, base, tasks, seeds=1, attributes=None, **settings):

@@ -5,8 +5,7 @@ attack may exist, so these are lower bounds.
 """
 
 import numpy as np
-from common import arrays, given, row
-from quality import rank_in_class
+from common import arrays, given, rank_in_class, row
 from sklearn.metrics import roc_auc_score
 
 import igre

@@ -1,32 +1,18 @@
-"""What a user gets with the defaults: accuracy, confidence, "unknown", and photos end to end."""
+"""Ready-made embeddings: the order of lessons, uneven classes, confidence and "unknown"."""
 
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, arrays, embedded, main, pair, remembered, row
-from PIL import Image
-from sklearn.datasets import load_digits, load_sample_images
+from common import arrays, main, pair, rank_in_class, remembered, row
 from sklearn.metrics import roc_auc_score
 
 import igre
-from igre import embedding
-from igre.backbones.spec import DEFAULT_BACKBONE
-from igre.data.dataset import Images, rows_by_label
-from igre.data.sources import Reading, read_labelled
 from igre.evaluation import evaluate
 from igre.evaluation.comparison.scenario import split_classes
 
 FILES = ("cifar100-resnet18", "cifar100-resnet50", "grocery-dinov2s")
-
-
-def rank_in_class(labels, seed=0):
-    """A random rank for each row among those of its class."""
-    ranks, rng = np.zeros(len(labels), int), np.random.default_rng(seed)
-    for rows in rows_by_label(labels).values():
-        ranks[rows] = rng.permutation(len(rows))
-    return ranks
 
 
 def taught(embeddings, labels, lessons, generator="factor"):
@@ -130,55 +116,6 @@ def unknown():
         )
 
 
-def grocery_20():
-    """Four lessons of five classes, from photos."""
-    embedder = igre.Classifier()
-    train, test = (
-        embedding.embed(embedder, read_labelled(DATA / "grocery-20" / s, None, Reading()))
-        for s in ("train", "test")
-    )
-    labels = np.array(train.labels)
-    lessons = [np.isin(labels, part) for part in np.array_split(sorted(set(labels)), 4)]
-    rng, landscape = np.random.default_rng(0), load_sample_images().images[0]
-    unrelated = {
-        "digits": [np.uint8(255 - 15 * digit) for digit in load_digits().images[:20]],
-        "blank": [
-            Image.new("RGB", (64, 64), tuple(c))
-            for c in [(0,) * 3, (255,) * 3, *rng.integers(0, 256, (18, 3))]
-        ],
-        "noise": [rng.integers(0, 256, (side, side, 3), np.uint8) for side in range(20, 420, 20)],
-        "landscapes": [
-            landscape[t : t + 250, s : s + 320]
-            for t in range(0, 176, 58)
-            for s in range(0, 321, 80)
-        ],
-    }
-    unrelated = {
-        kind: embedding.embed(embedder, [Images(pictures)]).values
-        for kind, pictures in unrelated.items()
-    }
-    for generator in ("factor", "abp"):
-        model = taught(train.values, labels, lessons, generator)
-        rejected = {
-            kind: sum(not one.known for one in model.predict(x)) for kind, x in unrelated.items()
-        }
-        print(
-            f"{generator}: {evaluate(model, test).to_dict()['accuracy']:.1%}; unknown, of 20 each:",
-            rejected,
-        )
-
-
-def precision():
-    """All 81 Grocery classes, from photos."""
-    row("taught in", "used in", "accuracy")
-    for first in ("auto", "float32"):
-        x, y = arrays(embedded("grocery", "train", DEFAULT_BACKBONE, precision=first))
-        model = taught(x, y, eleven(y))
-        for second in ("auto", "float32"):
-            test = arrays(embedded("grocery", "test", DEFAULT_BACKBONE, precision=second))
-            row(first, second, f"{evaluate(model, *test).to_dict()['accuracy']:.2%}")
-
-
 if __name__ == "__main__":
     main(
         accuracy=accuracy,
@@ -186,6 +123,4 @@ if __name__ == "__main__":
         calibration=lambda: calibration("factor"),
         calibration_abp=lambda: calibration("abp"),
         unknown=unknown,
-        grocery_20=grocery_20,
-        precision=precision,
     )

@@ -1,5 +1,6 @@
 """Running methods through a class-incremental scenario."""
 
+import functools
 import hashlib
 import json
 import time
@@ -100,7 +101,7 @@ def benchmark(
             path = None
             if cache and entrant.name in METHODS:  # a researcher's code may have changed since
                 key = json.dumps(
-                    [igre.__version__, data_key, early, result.settings, base, tasks],
+                    [code_digest(), data_key, early, result.settings, base, tasks],
                     sort_keys=True,
                 )
                 path = (
@@ -155,6 +156,15 @@ def run_once(
     progress(stage, len(classes), len(classes))
     sizes = np.bincount(task_of[test_labels]).tolist()
     return Run(seed, classes, matrix, sizes, seconds, state_bytes(method))
+
+
+@functools.cache
+def code_digest() -> str:
+    """A hash of the code that decides a run's results, so that no run outlives that code."""
+    root = Path(igre.__file__).parent
+    folders = ("generators", "heads", "learning", "evaluation/comparison")
+    files = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 
 def _read(data: Any, how: Reading) -> list[Images | Embeddings]:
