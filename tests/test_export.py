@@ -208,3 +208,11 @@ def test_refusals_leave_no_file(tiny, tmp_path, monkeypatch):
     check_refused(model, "share to reject", "float32", 1)
     monkeypatch.setattr(writing, "MAX_BYTES", 1000)
     check_refused(model, "ONNX allows")
+
+
+def test_an_answer_under_the_least_confidence_is_not_known(tiny, tmp_path):
+    model, path = taught(tiny), tmp_path / "model.onnx"
+    export_onnx(model, path, "float32", reject=0, min_confidence=0.7)
+    _, _, known = answers(path, queries())
+    expected = model.predict(list(queries()), reject=0, min_confidence=0.7)
+    assert known.tolist() == [one.sure for one in expected] and 0 < known.sum() < len(known)

@@ -22,7 +22,7 @@ from igre.errors import (
     UnreadableError,
 )
 from igre.generators.protocol import Generator
-from igre.results import LessonReport, Prediction
+from igre.results import Grouped, LessonReport, Prediction, Sorted, Suspect
 
 __all__ = [
     "BackboneError",
@@ -30,6 +30,7 @@ __all__ = [
     "DataError",
     "DivergenceError",
     "Generator",
+    "Grouped",
     "IgreError",
     "ImageError",
     "LessonReport",
@@ -37,6 +38,8 @@ __all__ = [
     "ModelFileError",
     "Prediction",
     "SettingsError",
+    "Sorted",
+    "Suspect",
     "UnreadableError",
 ]
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from igre import embedding, lesson
+from igre import checking, embedding, lesson
 from igre.backbones.choice import Asked, BackboneChoice
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images
@@ -28,7 +28,16 @@ from igre.generators.protocol import Generator
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
-from igre.results import LessonReport, Prediction, predictions
+from igre.results import (
+    SORT_CONFIDENCE,
+    Grouped,
+    LessonReport,
+    Prediction,
+    Sorted,
+    Suspect,
+    check_answering,
+    predictions,
+)
 from igre.storage import commit, format
 from igre.storage.history import History
 from igre.storage.locking import locked
@@ -124,27 +133,91 @@ class Classifier(Model):
         encoding: str = "utf-8",
         *,
         images: PathLike | None = None,
+        min_confidence: float = 0.0,
     ) -> list[Prediction]:
         """A prediction for each image or embedding, in order.
 
         `inputs` are paths, bytes, PIL images, arrays of pixels, folders, CSV lists, embeddings
         files, or a matrix of embeddings. `reject` is the share of known images that may be
-        called unknown. An unreadable image gets a prediction with `error` set.
+        called unknown. A prediction under `min_confidence` is not `sure`. An unreadable image
+        gets a prediction with `error` set.
         """
-        if top < 1:
-            raise SettingsError(f"top must be at least 1, not {top}.")
-        limit = novelty_limit(reject)
+        check_answering(top, min_confidence)
+        asked = top, novelty_limit(reject), min_confidence
         results: list[Prediction] = []
         self.learner.decider(self.progress)
         for part in read_unlabelled(inputs, encoding, images):
             if isinstance(part, Embeddings):
                 self.backbone.origin([part])
                 names = part.inputs or [f"#{row}" for row in range(len(part.values))]
-                results += predictions(self.learner, part.values, names, top, limit)
+                results += predictions(self.learner, part.values, names, *asked)
             else:
-                results += self._predict_images(part, top, limit)
+                results += self._predict_images(part, asked)
             results += [Prediction(one.input, error=one.error) for one in part.unreadable]
         return results
+
+    def group(
+        self,
+        inputs: Any,
+        groups: int | None = None,
+        *,
+        folder: PathLike | None = None,
+        encoding: str = "utf-8",
+        images: PathLike | None = None,
+    ) -> list[Grouped]:
+        """Propose classes for unlabelled inputs: a row for each, in order.
+
+        `groups` is their number, if you know it. The model need not have been taught, but one
+        that was taught similar photos finds better groups. `folder` gets a copy of each photo.
+        """
+        from igre import piles  # SciPy, which predicting does without
+
+        parts = read_unlabelled(inputs, encoding, images)
+        return piles.group(self, parts, groups, None if folder is None else Path(folder)).rows
+
+    def sort(
+        self,
+        inputs: Any,
+        folder: PathLike | None = None,
+        *,
+        min_confidence: float = SORT_CONFIDENCE,
+        reject: float = DEFAULT_REJECT,
+        top: int = 5,
+        encoding: str = "utf-8",
+        images: PathLike | None = None,
+    ) -> list[Sorted]:
+        """Predict each input, and group those that resemble no class.
+
+        `folder` gets a copy of each photo in known/CLASS, unsure or new/group-NN.
+        """
+        from igre import piles
+
+        parts = read_unlabelled(inputs, encoding, images)
+        out = None if folder is None else Path(folder)
+        return piles.sort(self, parts, min_confidence, reject, top, out).rows
+
+    def check(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        label: str | None = None,
+        classes: str | None = None,
+        encoding: str = "utf-8",
+        images: PathLike | None = None,
+        skip_unreadable: bool = False,
+    ) -> list[Suspect]:
+        """The photos whose label is probably wrong, the worst first. Nothing is taught.
+
+        It takes what `learn` takes. The model's own classes, if it has any, can be suggested too.
+        """
+        parts = read_labelled(data, labels, Reading(label, classes, encoding, images=images))
+        checked = checking.check(self, parts)
+        if (unreadable := checked.embedded.data.unreadable) and not skip_unreadable:
+            raise embedding.unreadable_error(
+                unreadable, " Mend them, or pass skip_unreadable=True."
+            )
+        return checked.suspects
 
     def sample(self, label: str, count: int, seed: int | None = None) -> Array:
         """Generated embeddings of a class, of shape (count, d)."""
@@ -276,15 +349,15 @@ class Classifier(Model):
         """Take back the last change to a file, or the one with this id. Returns the undo's id."""
         return undo(Path(path), change)[0].id
 
-    def _predict_images(self, images: Images, top: int, limit: float) -> Iterator[Prediction]:
+    def _predict_images(
+        self, images: Images, asked: tuple[int, float, float]
+    ) -> Iterator[Prediction]:
         outcomes = self.backbone.embedder(self.progress).stream(images.sources, self.progress)
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, ImageError):
                 yield Prediction(images.name(index), error=str(outcome))
             else:
-                yield from predictions(
-                    self.learner, outcome[None], [images.name(index)], top, limit
-                )
+                yield from predictions(self.learner, outcome[None], [images.name(index)], *asked)
 
 
 def _side(model: Model) -> Side:

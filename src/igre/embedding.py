@@ -31,7 +31,7 @@ Prepare: TypeAlias = Callable[[Model, Parts], Material]
 
 def embed(model: Model, parts: Parts) -> Embeddings:
     """The embeddings of all readable inputs."""
-    embedded = [_embedded(model, part) for part in parts]
+    embedded = [embed_part(model, part) for part in parts]
     unreadable = [one for part in embedded for one in part.unreadable]
     if unreadable and not any(len(part.values) for part in embedded):
         raise unreadable_error(unreadable)
@@ -48,7 +48,7 @@ def unreadable_error(unreadable: list[Unreadable], remedy: str = "") -> Unreadab
 
 def prepare_here(model: Model, parts: Parts) -> Material:
     """Embed a lesson in this process."""
-    embedded: Parts = [_embedded(model, part) for part in parts]
+    embedded: Parts = [embed_part(model, part) for part in parts]
     if not any(part.labels for part in embedded):
         return no_material(model, embedded)
     data = embed(model, embedded)
@@ -64,7 +64,8 @@ def no_material(model: Model, parts: Parts) -> Material:
     return Material(LocalRows(np.empty((0, width)), {}), None, unreadable, notes)
 
 
-def _embedded(model: Model, part: Images | Embeddings) -> Embeddings:
+def embed_part(model: Model, part: Images | Embeddings) -> Embeddings:
+    """The embeddings of one part's readable inputs, which may be none."""
     if isinstance(part, Embeddings):
         return part
     if not part.sources:  # which needs no backbone

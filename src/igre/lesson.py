@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from igre import checking
 from igre.data.attributes import Attributes
 from igre.data.dataset import Embeddings, Images, Unreadable, rows_by_label
 from igre.data.images import file_content
@@ -34,8 +35,8 @@ from igre.errors import DataError, ModelFileError
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner, Studied
 from igre.learning.records import LEAST_SCENES, Holding
-from igre.learning.rows import ClassRows
-from igre.results import LessonReport, Photo
+from igre.learning.rows import ClassRows, LocalRows
+from igre.results import LessonReport, Photo, Suspect
 from igre.storage.model import Model, apply, photos_of
 from igre.types import Array, Arrays, silent
 
@@ -210,6 +211,10 @@ def _teach_embedded(
         report.unrecognised.extend(
             lesson.photo(places[x][row]) for x, row in _missed(learner, rows)
         )
+    if isinstance(rows, LocalRows):
+        report.suspects.extend(_suspects(model, lesson, learner, rows, places, report, studied))
+    else:
+        report.notes.append("A lesson on Ray is not checked for wrong labels. Use `igre check`.")
     used = [
         Piece(frozenset([ids[x]]), Holding(one.summary, one.record))
         for x, one in studied.items()
@@ -250,6 +255,36 @@ def _log_parts(
         mistaken = {ids.get(x) or log.classes[x][0]: share for x, share in shares.items()}
         parts.append(Part(part, change, time, label, one.record.count if one else 0, mistaken))
     return parts
+
+
+def _suspects(
+    model: Model,
+    lesson: Lesson,
+    taught: Learner,
+    rows: LocalRows,
+    places: Arrays,
+    report: LessonReport,
+    studied: dict[str, Studied],
+) -> list[Suspect]:
+    """The lesson's doubtful labels, judged with the classes as `model` had them before it."""
+    # Corrections are chosen for being misjudged, so a check would only repeat the mistake.
+    corrected = {x for x in report.extended if studied[x].record.scenes < LEAST_SCENES}
+    if len(corrected) == len(rows.counts) or taught.scaling is None:
+        return []
+    indices = np.zeros(len(rows.values), int)
+    for label, members in rows.by_label.items():
+        indices[members] = places[label]
+    found = checking.find(
+        rows,
+        lambda row: (int(indices[row]), lesson.photo(indices[row]).input),
+        taught.scaling,
+        {x: one for x, one in model.learner.summaries().items() if x not in report.replaced},
+        taught.early,
+        # Beside the embedding of photos, even the full check takes little time.
+        quick=any(isinstance(part, Embeddings) for part in lesson.parts),
+        progress=model.progress,
+    )
+    return [one for one in found if one.label not in corrected]
 
 
 def _missed(learner: Learner, rows: ClassRows) -> list[tuple[str, int]]:

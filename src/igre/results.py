@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from igre.data.dataset import Unreadable
+from igre.errors import SettingsError
 from igre.heads.confidence import DEFAULT_REJECT, Calibration, novelty_limit
 from igre.learning.heldout import Exam
 from igre.learning.learner import Learner, Studied
@@ -16,6 +17,8 @@ from igre.types import Array
 
 RELIABLE_COUNT = 10
 """A class with fewer images than this is pointed out."""
+SORT_CONFIDENCE = 0.8
+"""By default, sorting leaves a photo with less confidence to a person."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Prediction:
     top: list[tuple[str, float]] = field(default_factory=list)
     """The best classes with their probabilities, best first."""
     error: str | None = None
+    sure: bool = False
+    """Whether `confidence` reaches the least that was asked for."""
+
+    @property
+    def status(self) -> Literal["known", "unsure", "new"] | None:
+        """The answer in one word, of which only "known" needs no person. None for an error."""
+        if self.error is not None:
+            return None
+        return "new" if not self.known else "known" if self.sure else "unsure"
 
     def to_dict(self) -> dict[str, Any]:
         """The prediction as JSON."""
@@ -44,13 +56,85 @@ class Prediction:
             "label": self.label,
             "confidence": self.confidence,
             "known": self.known,
+            "sure": self.sure,
             "novelty": self.novelty,
             "top": [{"label": label, "score": score} for label, score in self.top],
         }
 
 
+@dataclass(frozen=True)
+class Grouped:
+    """The proposed class of an input or, if the input could not be read, `error`."""
+
+    input: str
+    group: int | None = None
+    """From 1, the largest group first. None for a photo that fits nowhere."""
+    rank: int | None = None
+    """From 1, the most typical photo of the group first."""
+    copy: str | None = None
+    """Where it was copied to, relative to the output folder."""
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row as JSON, in which only an unreadable input has `error`."""
+        return {key: x for key, x in asdict(self).items() if key != "error" or x is not None}
+
+
+@dataclass(frozen=True)
+class Sorted(Prediction):
+    """A prediction, with the fields of `Grouped`. Only a new photo can have a group."""
+
+    group: int | None = None
+    rank: int | None = None
+    copy: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row as JSON."""
+        place = {"group": self.group, "rank": self.rank, "copy": self.copy}
+        return super().to_dict() | {"status": self.status} | place
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A photo whose label is probably wrong."""
+
+    index: int
+    """Its position in the data, from 0."""
+    input: str
+    label: str
+    suggested: str
+    score: float
+    """From 0.5, which is just enough to be named, to 1."""
+    same_as: str | None = None
+    """The input that is the same photo under the label `suggested`, if there is one."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The suspect as JSON."""
+        return asdict(self)
+
+
+def check_confidence(min_confidence: float) -> None:
+    """Refuse a threshold that is no probability."""
+    if not 0 <= min_confidence <= 1:
+        raise SettingsError(
+            f"The least confidence must be from 0 to 1, such as 0.8, not {min_confidence}."
+        )
+
+
+def check_answering(top: int, min_confidence: float) -> None:
+    """Refuse options of `predictions` that are out of range."""
+    if top < 1:
+        raise SettingsError(f"top must be at least 1, not {top}.")
+    check_confidence(min_confidence)
+
+
 def predictions(
-    learner: Learner, embeddings: Array, inputs: Sequence[str], top: int, limit: float
+    learner: Learner,
+    embeddings: Array,
+    inputs: Sequence[str],
+    top: int,
+    limit: float,
+    min_confidence: float = 0.0,
 ) -> Iterator[Prediction]:
     """A prediction for each embedding. It is known if its novelty is at most `limit`."""
     labels, names = learner.decider().labels, iter(inputs)
@@ -65,7 +149,8 @@ def predictions(
                 zip(rows, row_scores, strict=True), key=lambda pair: (-pair[1], pair[0])
             )
             pairs = [(labels[row], score) for row, score in ranked]
-            yield Prediction(next(names), *pairs[0], novelty <= limit, novelty, pairs)
+            known, sure = novelty <= limit, pairs[0][1] >= min_confidence
+            yield Prediction(next(names), *pairs[0], known, novelty, pairs, sure=sure)
 
 
 @dataclass(frozen=True)
@@ -105,6 +190,8 @@ class LessonReport:
     """Photos that are taught under two names."""
     unrecognised: list[Photo] = field(default_factory=list)
     """Corrections that the model still gets wrong, or calls unknown."""
+    suspects: list[Suspect] = field(default_factory=list)
+    """Photos whose label is probably wrong, the worst first. They were taught all the same."""
     change: str | None = None
     """The id that takes the lesson back; None if it changed nothing."""
 

@@ -10,12 +10,14 @@ from PIL import Image
 
 from igre.cli import (
     benchmark,
+    check,
     copy_backbone,
     demo,
     embed,
     evaluate,
     export,
     forget,
+    group,
     history,
     info,
     learn,
@@ -24,6 +26,7 @@ from igre.cli import (
     predict,
     rename,
     serve,
+    sort,
     train_backbone,
     undo,
 )
@@ -43,6 +46,9 @@ for command in (
     demo.demo,
     learn.learn,
     predict.predict,
+    sort.sort,
+    group.group,
+    check.check,
     evaluate.evaluate,
     info.info,
     embed.embed,

@@ -1,12 +1,11 @@
 """`igre embed`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from igre import embedding
-from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.embeddings import write_embeddings
@@ -51,13 +50,7 @@ def embed(
         for part in parts:
             part.labels = None
     with output.progress() as progress:
-        chosen: dict[str, Any] = {
-            "backbone": backbone,
-            "device": device,
-            "precision": precision,
-            "progress": progress,
-        }
-        classifier = Classifier.load(model, **chosen) if model else Classifier(**chosen)
+        classifier = options.model_or_new(model, backbone, device, precision, progress)
         if ray:
             require("ray")
             from igre import distributed

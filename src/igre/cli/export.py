@@ -21,6 +21,7 @@ def export(
         typer.Option(help="int8 is small, and answers as `igre predict` does."),
     ] = "int8",
     reject: options.Reject = DEFAULT_REJECT,
+    min_confidence: options.MinConfidence = 0.0,
     backbone: options.Backbone = None,
     force: options.Force = False,
 ) -> None:
@@ -31,5 +32,7 @@ def export(
         check_output(path, force, model)
     with output.progress() as progress:
         classifier = Classifier.load(model, backbone=backbone, progress=progress)
-        export_onnx(classifier, out, precision, reject, overwrite=force)
+        export_onnx(
+            classifier, out, precision, reject, overwrite=force, min_confidence=min_confidence
+        )
     output.result(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {labels_path(out)}.")

@@ -6,10 +6,10 @@ from pathlib import Path
 from igre.cli import output
 from igre.cli.output import count
 from igre.errors import some
-from igre.results import RELIABLE_COUNT, LessonReport
+from igre.results import RELIABLE_COUNT, LessonReport, Suspect
 from igre.system.shell import quoted
 
-_MOST_ROWS, _MOST_WARNINGS = 200, 20
+_MOST_ROWS, _MOST_WARNINGS, _MOST_SUSPECTS = 200, 20, 100
 
 
 def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
@@ -38,6 +38,7 @@ def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
     doubts = [
         f"{one.input} is taught as both {one.label!r} and {one.other!r}."
         for one in report.conflicts
+        if one.index not in {suspect.index for suspect in report.suspects}
     ]
     alike = [
         f"the images of {name!r} look like the class {other!r}."
@@ -45,8 +46,14 @@ def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
     ]
     _warn(doubts)
     _warn(alike)
+    _show_suspects(report.suspects)
+    command = quoted("igre", "undo", str(model), "--change", report.change or "")
+    if report.suspects:
+        output.note(
+            "Look at them before you delete the photos: `igre check DATA --report FILE.html` shows "
+            f"them as pictures. To mend a label, move the photo and teach again after: {command}"
+        )
     if report.change and (doubts or alike):
-        command = quoted("igre", "undo", str(model), "--change", report.change)
         output.note(f"If a name was wrong, use `igre rename`, or take the lesson back: {command}")
 
 
@@ -74,6 +81,16 @@ def _show_changes(report: LessonReport, dry_run: bool) -> None:
         f", and left out {count(len(report.unreadable), 'file')}" if report.unreadable else ""
     )
     output.result(f"\nThe lesson {'would ' * dry_run}{done}{left_out}.")
+
+
+def _show_suspects(suspects: Sequence[Suspect]) -> None:
+    if suspects:
+        output.note(f"Warning: {count(len(suspects), 'photo')} may have the wrong label:")
+    for one in suspects[:_MOST_SUSPECTS]:
+        why = f"is the same photo as {one.same_as}, in" if one.same_as else "looks like"
+        output.note(f"  {one.input} is labelled {one.label!r}, but {why} {one.suggested!r}")
+    if len(suspects) > _MOST_SUSPECTS:
+        output.note(f"  and {len(suspects) - _MOST_SUSPECTS:,} more, which `igre check` lists")
 
 
 def _warn(warnings: Sequence[str]) -> None:

@@ -1,9 +1,12 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+
+from igre.classifier import Classifier
+from igre.types import Progress
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="One class for all the images.")]
@@ -54,6 +57,21 @@ Reject = Annotated[
         help="The share of known images that may be called unknown.",
     ),
 ]
+MinConfidence = Annotated[
+    float,
+    typer.Option(min=0, max=1, metavar="P", help="Leave answers with less confidence to a person."),
+]
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(metavar="INPUT...", help="Images, folders, CSV lists or .npz embeddings."),
+]
+CopyTo = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="FOLDER", help="Copy the photos into folders here."),
+]
+RowsFormat = Annotated[
+    Literal["table", "json", "csv"], typer.Option("--format", help="The form of the output.")
+]
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Embed on this Ray cluster, or on 'auto'.")
 ]
@@ -61,6 +79,16 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output if it e
 Format = Annotated[
     Literal["table", "json"], typer.Option("--format", help="The form of the output.")
 ]
+
+
+def model_or_new(
+    model: Path | None, backbone: str | None, device: str, precision: str, progress: Progress
+) -> Classifier:
+    """The model of an optional `--model` or, without one, an untaught model."""
+    chosen: dict[str, Any] = {"device": device, "precision": precision, "progress": progress}
+    if model:
+        return Classifier.load(model, backbone=backbone, **chosen)
+    return Classifier(backbone, **chosen)
 
 
 def settings_of(pairs: list[str] | None) -> dict[str, str]:

@@ -3,7 +3,6 @@
 Users' text is never read as markup, and its control characters are shown instead of obeyed.
 """
 
-import csv
 import io
 import json
 import os
@@ -20,7 +19,7 @@ import typer
 from rich.cells import cell_len
 
 from igre.data.dataset import Unreadable
-from igre.data.tables import as_text
+from igre.data.tables import csv_text
 from igre.errors import some
 from igre.types import Progress
 
@@ -65,14 +64,9 @@ def as_json(value: Any) -> None:
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print CSV, in UTF-8 on every system, with cells that a spreadsheet keeps as text."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(
-        [as_text(x) if isinstance(x, str) else x for x in row] for row in (header, *rows)
-    )
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    result(text.getvalue().removesuffix("\n"))
+    result(csv_text(header, rows).removesuffix("\n"))
 
 
 def table(

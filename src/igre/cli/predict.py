@@ -1,7 +1,6 @@
 """`igre predict`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -16,17 +15,13 @@ from igre.results import Prediction
 
 def predict(
     model: options.Model,
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="INPUT...", help="Images, folders, CSV lists or .npz embeddings."),
-    ],
+    inputs: options.Inputs,
     top: Annotated[
         int | None,
         typer.Option(min=1, metavar="K", help="Classes to show: by default 1, or 5 in JSON."),
     ] = None,
-    form: Annotated[
-        Literal["table", "json", "csv"], typer.Option("--format", help="The form of the output.")
-    ] = "table",
+    form: options.RowsFormat = "table",
+    min_confidence: options.MinConfidence = 0.0,
     reject: options.Reject = DEFAULT_REJECT,
     backbone: options.Backbone = None,
     images: options.ImagesFolder = None,
@@ -42,7 +37,12 @@ def predict(
         if not any(path.exists() for path in inputs):
             raise DataError(f"{some(inputs)} does not exist. Check the path.")
         results = classifier.predict(
-            inputs, top or (5 if form == "json" else 1), reject, encoding, images=images
+            inputs,
+            top or (5 if form == "json" else 1),
+            reject,
+            encoding,
+            images=images,
+            min_confidence=min_confidence,
         )
     if form == "json":
         output.as_json([one.to_dict() for one in results])
@@ -56,7 +56,8 @@ def predict(
 def _print_table(results: list[Prediction]) -> None:
     rows = []
     for one in results:
-        label = one.label if one.known else f"unknown (nearest: {one.label})"
+        doubt = "unsure (likeliest" if one.known else "unknown (nearest"
+        label = one.label if one.status == "known" else f"{doubt}: {one.label})"
         others = ", ".join(f"{name} {score:.0%}" for name, score in one.top[1:])
         confidence = f"{one.confidence:.0%}" if one.known else "-"
         rows.append([one.input, f"error: {one.error}" if one.error else label, confidence, others])
@@ -67,11 +68,12 @@ def _print_table(results: list[Prediction]) -> None:
 def _print_csv(results: list[Prediction]) -> None:
     others = max(max(len(one.top) for one in results) - 1, 0)
     ranks = [f"{column}_{rank + 2}" for rank in range(others) for column in ("label", "score")]
-    header, rows = ["input", "label", "confidence", "known", *ranks, "error", "novelty"], []
+    header, rows = ["input", "label", "confidence", "known", *ranks, "error", "novelty", "sure"], []
     for one in results:
         pairs = [cell for name, score in one.top for cell in (name, f"{score:.4f}")]
         cells = (
             [*pairs[:2], str(one.known).lower(), *pairs[2:]] if pairs else [""] * (3 + len(ranks))
         )
-        rows.append([one.input, *cells, one.error, None if one.error else round(one.novelty, 4)])
+        last = [None] * 2 if one.error else [round(one.novelty, 4), str(one.sure).lower()]
+        rows.append([one.input, *cells, one.error, *last])
     output.as_csv(header, rows)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from igre.data.archives import Place
@@ -66,6 +67,16 @@ def read_table(path: Place, encoding: str = "utf-8", one_column: bool = False) -
 def as_text(cell: str) -> str:
     """A cell that a spreadsheet will not run as a formula."""
     return "'" + cell if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table as CSV, with cells that a spreadsheet keeps as text."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(
+        [as_text(x) if isinstance(x, str) else x for x in row] for row in (header, *rows)
+    )
+    return text.getvalue()
 
 
 def from_text(cell: str) -> str:

@@ -194,6 +194,18 @@ def recognise(anchors: Anchors, calibration: Calibration, limit: float, storage:
     )
 
 
+def answer(min_confidence: float) -> Step:
+    """`shares` and `is_known` to `answered`, which is true where `Prediction.status` is "known"."""
+    return Step(
+        """
+        confidence = ReduceMax <keepdims = 0> (shares)
+        is_sure = GreaterOrEqual(confidence, min_confidence)
+        answered = And(is_known, is_sure)
+        """,
+        {"min_confidence": _real(min_confidence)},
+    )
+
+
 def _stacked(matrices: list[Array], storage: DTypeLike) -> Array:
     """The matrices with rows of zeros to make them equally tall, and never empty."""
     rows = max(1, *map(len, matrices))

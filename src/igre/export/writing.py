@@ -13,6 +13,7 @@ from igre.errors import IgreError, SettingsError
 from igre.export import steps
 from igre.export.backbone import backbone_graph
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
+from igre.results import check_confidence
 from igre.system.files import check_output, replacing
 
 MAX_BYTES = 2_000_000_000
@@ -27,16 +28,18 @@ def export_onnx(
     precision: str = "int8",
     reject: float = DEFAULT_REJECT,
     overwrite: bool = False,
+    min_confidence: float = 0.0,
 ) -> None:
     """Write the model as one file that needs only ONNX Runtime (docs/export.md).
 
     Its input `image` is uint8 of shape (batch, height, width, 3). Its outputs are `probabilities`
     (batch, classes) and `known` (batch,). The class names, in that order, are a JSON list in the
     metadata key `labels` and in the file `labels_path(path)`. `reject` is the share of known images
-    that may be called unknown.
+    that may be called unknown. `known` is also false if no probability reaches `min_confidence`.
     """
     if precision not in _STORAGE:
         raise SettingsError(f"Unknown precision {precision!r} for export. Use float32 or int8.")
+    check_confidence(min_confidence)
     path = Path(path)
     check_output(path, overwrite)
     check_output(labels_path(path), overwrite)
@@ -52,6 +55,7 @@ def export_onnx(
         steps.score(decider.head, storage),
         steps.recognise(decider.anchors, learner.calibration, limit, storage),
         steps.calibrate(learner.calibration),
+        steps.answer(min_confidence),
     ]
     size = backbone.ByteSize() + sum(x.nbytes for step in after for x in step.constants.values())
     if size > MAX_BYTES:
@@ -60,7 +64,12 @@ def export_onnx(
             f"Export a model with fewer classes{', or use int8' if precision != 'int8' else ''}."
         )
     model = _for_each_image(before, backbone, after, len(decider.labels))
-    facts = {"backbone": spec.name, "precision": precision, "reject": str(reject)}
+    facts = {
+        "backbone": spec.name,
+        "precision": precision,
+        "reject": str(reject),
+        "min_confidence": str(min_confidence),
+    }
     labels = json.dumps(decider.labels)
     helper.set_model_props(model, {"labels": labels, **facts})
     with replacing(labels_path(path)) as names, replacing(path) as temporary:
@@ -82,7 +91,7 @@ def _for_each_image(
     on the other images. It also keeps a batch of large photos from multiplying the memory.
     """
     body = onnx.parser.parse_graph(
-        f"one_image (uint8[height, width, 3] picture) => (float[{classes}] shares, bool is_known)"
+        f"one_image (uint8[height, width, 3] picture) => (float[{classes}] shares, bool answered)"
         "{}"
     )
     _append(body, before)

@@ -30,7 +30,8 @@ class SharedNoise:
         votes, worth = sum(one.votes for one in summaries), min(self.width, USUAL_WIDTH)
         freedom = votes - len(summaries)
         shrinkage = worth / (worth + freedom)
-        self._share = (1 - shrinkage) / votes
+        self.share = (1 - shrinkage) / votes
+        """The weight in S of a class's covariance, for each of its votes."""
         variances = np.asarray(sum(one.votes / votes * one.variances for one in summaries))
         weights = np.ones(self.width)
         if early:
@@ -39,7 +40,7 @@ class SharedNoise:
             shown = min(freedom / len(summaries) / _FULL_FREEDOM, spread, 1)
             weights[-early:] = (_LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * shown) ** 2
         target = (shrinkage * (weights * variances).mean() + VARIANCE_FLOOR) / weights
-        self.diagonal = target + self._share * sum(one.votes * one.leftover for one in summaries)
+        self.diagonal = target + self.share * sum(one.votes * one.leftover for one in summaries)
 
     def factors(self) -> Iterator[Array]:
         """The rows of F, a block at a time."""
@@ -49,7 +50,7 @@ class SharedNoise:
             block.append(summary)
             rows += len(summary.factors)
             if rows >= _BLOCK_ROWS or number == len(self._summaries):
-                scales = np.sqrt([self._share * one.votes for one in block], dtype=np.float32)
+                scales = np.sqrt([self.share * one.votes for one in block], dtype=np.float32)
                 stacked = np.concatenate([one.factors for one in block], dtype=np.float32)
                 stacked *= scales.repeat([len(one.factors) for one in block])[:, None]
                 yield stacked

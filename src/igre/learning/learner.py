@@ -193,6 +193,14 @@ class Learner:
             self.generator.sample(label, count, rng), record.length / record.count
         )
 
+    def summaries(self) -> Mapping[str, Summary]:
+        """Each class as a factor model. A generator of another kind is sampled for it."""
+        if isinstance(self.generator, Separable):
+            return self.generator.summaries
+        rng = np.random.default_rng(self.recipe.seed)
+        samples = {x: self.generator.sample(x, 64, rng).astype(np.float32) for x in self.records}
+        return {label: Summary.of(rows, 32) for label, rows in samples.items()}
+
     def holding(self, label: str) -> Holding:
         """All that is kept of a class, by a generator that keeps its classes apart."""
         assert isinstance(self.generator, Separable)
@@ -298,13 +306,7 @@ class Learner:
 
     def _whitener(self) -> Whitener:
         if self._whiten is None:
-            generator, rng = self.generator, np.random.default_rng(self.recipe.seed)
-            if isinstance(generator, Separable):
-                summaries = list(generator.summaries.values())
-            else:
-                samples = (generator.sample(x, 64, rng).astype(np.float32) for x in self.records)
-                summaries = [Summary.of(rows, 32) for rows in samples]
-            self._whiten = Whitener(SharedNoise(summaries, self.early))
+            self._whiten = Whitener(SharedNoise(list(self.summaries().values()), self.early))
         return self._whiten
 
     def _means(self) -> dict[str, Array]:

@@ -36,7 +36,7 @@ class LocalRows:
     """Rows in this process's memory."""
 
     def __init__(self, values: Array, rows: Mapping[str, Sequence[int]]) -> None:
-        self._values, self._rows = values, {x: np.asarray(found) for x, found in rows.items()}
+        self.values, self.by_label = values, {x: np.asarray(found) for x, found in rows.items()}
         self.counts = {label: len(found) for label, found in rows.items()}
         self.width: int = values.shape[1]
 
@@ -48,20 +48,20 @@ class LocalRows:
     @property
     def non_negative(self) -> bool:
         """Whether no entry is below zero."""
-        return none_negative(self._values)
+        return none_negative(self.values)
 
     def only(self, kept: Mapping[str, Sequence[int]]) -> Self:
         """Some classes, each with those of its rows that are listed."""
         return type(self)(
-            self._values, {x: self._rows[x][rows].tolist() for x, rows in kept.items()}
+            self.values, {x: self.by_label[x][rows].tolist() for x, rows in kept.items()}
         )
 
     def map(self, work: Callable[[str, Array], R], stage: str, progress: Progress) -> dict[str, R]:
         """Call `work` on each class's name and embeddings (n, d), in the order of the names."""
-        labels, results = list(self._rows), dict[str, R]()
+        labels, results = list(self.by_label), dict[str, R]()
 
         def one(label: str) -> R:
-            return work(label, self._values[self._rows[label]])
+            return work(label, self.values[self.by_label[label]])
 
         threaded = len(labels) > 1 and sum(
             self.counts.values()

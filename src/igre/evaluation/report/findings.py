@@ -144,10 +144,11 @@ def _missed(evaluation: Evaluation, rows: list[int]) -> list[int]:
 
 def _mistake(evaluation: Evaluation, row: int, name: str) -> Mistake:
     answer = evaluation.predicted[row], evaluation.confidence[row], evaluation.known[row]
-    return Mistake(name, *answer, _data_uri(evaluation.sources[row]))
+    return Mistake(name, *answer, data_uri(evaluation.sources[row]))
 
 
-def _data_uri(source: ImageSource | None) -> str | None:
+def data_uri(source: ImageSource | None) -> str | None:
+    """A thumbnail that a page can hold, if the image is there to be read."""
     if source is None:
         return None
     try:

@@ -14,19 +14,13 @@ from igre.system.files import replacing
 
 
 def write_report(path: PathLike, evaluation: Evaluation, title: str = "Model") -> None:
-    """Write the page. It has no scripts, and loads nothing from anywhere."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
+    """Write the page about an evaluation."""
     taught, classes = evaluation.taught, findings.by_class(evaluation)
     correct = evaluation.truth == evaluation.predicted
     bins = reliability(evaluation.confidence[taught], correct[taught])
-    page = templates.get_template("page.html").render(
+    write_page(
+        path,
+        "page.html",
         title=title,
         model=evaluation.model.info(),
         scores=evaluation.to_dict(),
@@ -39,6 +33,19 @@ def write_report(path: PathLike, evaluation: Evaluation, title: str = "Model") -
         unreadable=evaluation.unreadable,
         strangers=findings.untaught_classes(evaluation),
     )
+
+
+def write_page(path: PathLike, template: str, **facts: object) -> None:
+    """Write a page. It has no scripts, and loads nothing from anywhere."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
+    page = templates.get_template(template).render(facts)
     with replacing(Path(path)) as temporary:
         # A file's name may hold bytes that are not text.
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")

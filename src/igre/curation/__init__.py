@@ -1,0 +1,1 @@
+"""Grouping unlabelled embeddings and checking labels. It sees arrays only."""
