@@ -190,8 +190,9 @@ def test_a_backbone_that_cannot_be_exported_runs_in_pytorch_and_is_not_tried_aga
 def test_a_passing_failure_is_not_remembered(tiny, own_cache, monkeypatch, cause):
     calls = failing_export(monkeypatch, cause)
     for _ in range(2):
-        with pytest.raises(type(cause)):
+        with pytest.raises(type(cause)) as failure:
             embed(tiny)
+        assert isinstance(cause, MemoryError) or str(own_cache) in failure.value.filename
     assert len(calls) == 2
 
 
@@ -257,5 +258,5 @@ def test_a_ray_worker_needs_only_the_graph_and_mends_its_copy(tmp_path, monkeypa
     monkeypatch.setattr(store, "weights_of", lambda *_: pytest.fail("a worker has no weights"))
     for _ in range(2):
         embedder._shared_runner.cache_clear()
-        assert (np.stack([row for row, _ in shared.embed(PHOTOS)]) == expected).all()
+        assert (np.stack(shared.embed(PHOTOS)) == expected).all()
         overwrite(next(tmp_path.glob("*/*.onnx")))

@@ -40,8 +40,12 @@ def writing(path: Path) -> Iterator[Path]:
     with lock_of(scratch, "writing"):
         for leftover in scratch.glob("*.tmp"):
             leftover.unlink()
-        with replacing(path, scratch) as temporary:
-            yield temporary
+        try:
+            with replacing(path, scratch) as temporary:
+                yield temporary
+        except OSError as error:  # a full disk's error names no file, and the user must know which
+            error.filename = error.filename or str(path)
+            raise
 
 
 def checksum(path: Path) -> str | None:
