@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
 import numpy as np
-from common import arrays, embedded, given, images, main, row
+from common import PHOTO_SETS, arrays, embedded, given, images, main, row
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.metrics.cluster import contingency_matrix
@@ -25,7 +25,6 @@ from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Embeddings
 from igre.data.embeddings import read_embeddings
 
-SETS = ("grocery", "birds", "cifar", "omniglot", "eurosat", "tomato")
 BACKBONE = os.environ.get("IGRE_BACKBONE", "base")
 PILE = os.environ.get("IGRE_PILE", "test")
 OTHER = {"test": "train", "train": "test"}
@@ -70,8 +69,8 @@ def accuracy(model, data):
 
 def table(measure):
     """A column for each set and one for their mean, each a mean over the seeds."""
-    results = [[measure(name, seed) for seed in SEEDS] for name in SETS]
-    row("", *SETS, "Mean")
+    results = [[measure(name, seed) for seed in SEEDS] for name in PHOTO_SETS]
+    row("", *PHOTO_SETS, "Mean")
     for key in results[0][0]:
         cells = [np.mean([one[key] for one in runs]) for runs in results]
         row(key, *(f"{cell:.1f}" for cell in (*cells, np.mean(cells))))

@@ -213,6 +213,8 @@ def test_no_network_on_first_use(photos, tmp_path):
 def test_the_demo_leaves_a_model_and_test_images(run, tiny, tmp_path):
     result = run("demo", "-o", tmp_path / "demo", "--backbone", tiny)
     assert all(name in result.out for name in ("factor", "abp", "fine-tuned"))
+    groups = [line.split() for line in result.out.split("\n\n")[0].splitlines()[1:]]
+    assert len(groups) > 1 and {row[2] for row in groups} <= set("56789")
     assert not list((tmp_path / "demo").glob("lesson*"))
     scores = run(
         "evaluate",

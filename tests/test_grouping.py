@@ -107,4 +107,4 @@ def test_real_products_are_grouped_well(shared):
     found = partition(model.group(values[~old]), labels[~old])
     found.pop(None, None)
     assert sum(max(map(x.count, set(x))) for x in found.values()) > 0.8 * (~old).sum()
-    assert len(found) < 80
+    assert len(found) < 3 * len(set(labels[~old]))

@@ -21,17 +21,26 @@ def demo(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
 ) -> None:
-    """Teach handwritten digits in two lessons, deleting the images in between."""
+    """Teach handwritten digits in two lessons, of which the second arrives unlabelled."""
     from igre.cli.digits import run_demo
 
     names = (Path("igre-demo" + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
     folder = out or next(name for name in names if not name.exists())
-    output.note("Teaching the digits 0 to 4, deleting their images, and then teaching 5 to 9.")
+    output.note(
+        "Teaching the digits 0 to 4, deleting their images, and then teaching 5 to 9 "
+        "from a pile with no labels."
+    )
     with output.progress() as progress:
-        scores = run_demo(folder, backbone, device, precision, progress)
+        shown = run_demo(folder, backbone, device, precision, progress)
+    rows = [[n, x.total(), *x.most_common(1)[0]] for n, x in enumerate(shown.groups, 1)]
+    output.table(["group", "images", "named", "of that digit"], rows, numbers=(0, 1, 2, 3))
+    output.result(
+        f"\nigre grouped the unlabelled images, and left out {shown.ungrouped} that fit nowhere. "
+        "In your place,\nthe demo named each group after its commonest digit, and taught that.\n"
+    )
     output.table(
         ["accuracy on", "0-4 after lesson 1", "0-4 after lesson 2", "5-9 after lesson 2"],
-        [[name, *(f"{score:.0%}" for score in row)] for name, row in scores.items()],
+        [[name, *(f"{score:.0%}" for score in row)] for name, row in shown.scores.items()],
         numbers=(1, 2, 3),
     )
     model, test = (quoted(str(folder / name)) for name in ("digits.igre", "test"))

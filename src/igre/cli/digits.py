@@ -1,6 +1,8 @@
-"""Two lessons of handwritten digits, with the first lesson's images deleted before the second."""
+"""Two lessons of handwritten digits. The first is deleted before the second arrives, unlabelled."""
 
 import shutil
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from igre.classifier import Classifier
 from igre.data.dataset import Embeddings
-from igre.data.sources import Reading, read_labelled
+from igre.data.sources import Reading, read_labelled, read_unlabelled
 from igre.embedding import embed
 from igre.errors import IgreError
 from igre.system.extras import installed
@@ -22,26 +24,48 @@ _FINETUNE = "fine-tuned head, no memory"
 _UPDATES = 100
 
 
-def write_digits(folder: Path) -> None:
-    """Write a random 500 of scikit-learn's digits as the folders lesson-1, lesson-2 and test."""
-    digits = load_digits()
+@dataclass(frozen=True)
+class Demo:
+    """What the demo showed."""
+
+    scores: dict[str, list[float]]
+    """Each learner's accuracy on 0-4 after lesson 1, and on 0-4 and 5-9 after lesson 2."""
+    groups: list[Counter[str]]
+    """The true digits in each group of the second lesson."""
+    ungrouped: int
+
+
+def write_digits(folder: Path) -> dict[str, str]:
+    """Write a random 500 of scikit-learn's digits as the folders lesson-1, lesson-2 and test.
+
+    The images of lesson-2 are loose. Returns each file's digit, by its path.
+    """
+    digits, truth = load_digits(), {}
     for rank, index in enumerate(
         np.random.default_rng(0).permutation(len(digits.images))[:_IMAGES]
     ):
         digit = digits.target[index]
-        part = "test" if rank < _TEST_IMAGES else "lesson-1" if digit < 5 else "lesson-2"
-        path = folder / part / str(digit) / f"{index:04}.png"
+        part = (
+            f"test/{digit}"
+            if rank < _TEST_IMAGES
+            else f"lesson-1/{digit}"
+            if digit < 5
+            else "lesson-2"
+        )
+        path = folder / part / f"{index:04}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         ink = np.pad(digits.images[index], _MARGIN) / 16
         Image.fromarray(np.uint8(255 - 255 * ink)).resize((64, 64), Image.Resampling.BICUBIC).save(
             path
         )
+        truth[str(path)] = str(digit)
+    return truth
 
 
 def run_demo(
     folder: Path, backbone: str | None, device: str, precision: str, progress: Progress
-) -> dict[str, list[float]]:
-    """Each learner's accuracy on 0-4 after the first lesson, and on 0-4 and 5-9 after the second.
+) -> Demo:
+    """Teach both lessons to each learner.
 
     It leaves digits.igre and the test images in `folder`, and with PyTorch digits-abp.igre too.
     """
@@ -51,17 +75,15 @@ def run_demo(
         name: Classifier(backbone, name, device=device, precision=precision, progress=progress)
         for name in (["factor", "abp"] if installed("torch") else ["factor"])
     }
-    models["factor"].backbone.embedder(progress)  # a failed download leaves no folder behind
-    write_digits(folder)
-
-    def embedded(part: str) -> Embeddings:  # once, for all the learners
-        return embed(models["factor"], read_labelled(folder / part, None, Reading()))
-
-    test, finetune = embedded("test"), MLPClassifier(hidden_layer_sizes=(), random_state=0)
+    main = models["factor"]  # which embeds once, for all the learners
+    main.backbone.embedder(progress)  # a failed download leaves no folder behind
+    digit_of = write_digits(folder)
+    test = embed(main, read_labelled(folder / "test", None, Reading()))
     truth = np.array(test.labels, int)
+    finetune = MLPClassifier(hidden_layer_sizes=(), random_state=0)
     scores: dict[str, list[float]] = {name: [] for name in (*models, _FINETUNE)}
-    for part, tested in (("lesson-1", [truth < 5]), ("lesson-2", [truth < 5, truth >= 5])):
-        lesson = embedded(part)
+
+    def teach(lesson: Embeddings, *tested: Array) -> None:
         for _ in range(_UPDATES):
             finetune.partial_fit(
                 _scaled(lesson.values), np.array(lesson.labels, int), classes=np.arange(10)
@@ -71,10 +93,23 @@ def run_demo(
             model.learn(lesson)
             model.save(folder / ("digits.igre" if name == "factor" else f"digits-{name}.igre"))
             answers[name] = model.learner.predict(test.values).astype(int)
-        shutil.rmtree(folder / part)
         for name, labels in answers.items():
             scores[name] += [float(np.mean((labels == truth)[rows])) for rows in tested]
-    return scores
+
+    teach(embed(main, read_labelled(folder / "lesson-1", None, Reading())), truth < 5)
+    shutil.rmtree(folder / "lesson-1")
+    pile = embed(main, read_unlabelled(folder / "lesson-2"))
+    found = main.group(pile)
+    rows = [row for row, one in enumerate(found) if one.group]
+    groups: dict[int | None, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        groups[found[row].group][digit_of[found[row].input]] += 1
+    # A person would name each group after what most of its images show.
+    names = [groups[found[row].group].most_common(1)[0][0] for row in rows]
+    teach(Embeddings(pile.values[rows], names, pile.backbone), truth < 5, truth >= 5)
+    shutil.rmtree(folder / "lesson-2")
+    in_order = [groups[number + 1] for number in range(len(groups))]
+    return Demo(scores, in_order, len(found) - len(rows))
 
 
 def _scaled(embeddings: Array) -> Array:

@@ -13,8 +13,9 @@ from igre.types import Array
 SAMPLE = 5000
 """The most rows that one tree is built on. Further rows join the group of their nearest."""
 
-_WIDTH = 256
+_WIDTH = 384
 _BURST, _BURST_SHARE, _STILL, _IDENTICAL = 0.85, 0.33, 0.99, 1 - 1e-5
+_MANY_BURSTS = 1 / 3
 _NUISANCE_NEIGHBOURS, _NUISANCE_PER_ROW, _MOST_NUISANCE = 3, 0.5, 300
 _FEWEST_SCENES = 4
 _CLEAR_FIT, _STRAY_FIT = 0.25, 0.3
@@ -107,15 +108,17 @@ def _scenes(rows: Array, fewest: int) -> Array:
     """A number for each row, from 0, which the frames of a burst share.
 
     They would otherwise have no neighbours but each other. Frames are very similar, and far
-    nearer than the tenth neighbour is. If that leaves under `fewest` scenes, only identical rows
-    share a number.
+    nearer than the tenth neighbour is. If bursts are rare, or would leave under `fewest` scenes,
+    only identical rows share a number.
     """
     if len(rows) == 1 or np.abs(rows).max() < 0.01:
         return np.zeros(len(rows), int)
     positions, similarities = nearest(rows, 10)
     burst = np.clip(1 - _BURST_SHARE * (1 - similarities[:, -1:]), _BURST, _STILL)
     scenes = _chained(positions, similarities > burst)
-    return scenes if scenes.max() >= fewest - 1 else _chained(positions, similarities > _IDENTICAL)
+    if scenes.max() >= fewest - 1 and np.mean(similarities[:, :1] > burst) > _MANY_BURSTS:
+        return scenes
+    return _chained(positions, similarities > _IDENTICAL)
 
 
 def _discounting(rows: Array) -> Array:

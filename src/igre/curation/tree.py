@@ -12,8 +12,8 @@ from scipy.spatial.distance import squareform
 from igre.curation.neighbours import nearest, unit
 from igre.types import Array
 
-_NEIGHBOURS, _HALF_WEIGHT_RANK, _SOFTNESS = 16, 10, 0.13
-_SMOOTHING_STEPS = 3
+_NEIGHBOURS, _HALF_WEIGHT_RANK, _SOFTNESS = 12, 10, 0.13
+_MARKS = 512
 _WEAK_LINK = 0.2
 """Two branches are two groups if their shares of links to each other add up to less."""
 
@@ -23,9 +23,10 @@ class Tree:
 
     def __init__(self, rows: Array) -> None:
         self._links = _links(rows)
-        for _ in range(_SMOOTHING_STEPS):  # each row moves towards its class's middle
-            rows = _mixed(self._links, rows)
-        rows = unit(rows)
+        # Smoothing moves each row towards its class's middle. Random marks, smoothed likewise,
+        # tell apart classes that lie close together but have few links.
+        marks = np.random.default_rng(0).standard_normal((len(rows), _MARKS), np.float32)
+        rows = unit(np.hstack([_smoothed(self._links, rows, 3), _smoothed(self._links, marks, 6)]))
         distances = np.sqrt(np.maximum(2 - 2 * squareform(rows @ rows.T, checks=False), 0))
         self._merges = hierarchy.ward(distances)[:, :2].astype(int).tolist()
 
@@ -67,6 +68,8 @@ class Tree:
 def _links(rows: Array) -> sparse.csr_array:
     """Symmetric weights, which fall with a neighbour's rank and with its distance."""
     positions, similarities = nearest(rows, _NEIGHBOURS)
+    crowding = similarities[:, :10].mean(axis=1)  # in a crowd, being similar means less
+    similarities -= (crowding[:, None] + crowding[positions]) / 4
     usual = np.median(similarities[:, :2].mean(axis=1))
     weights = np.exp(np.minimum(similarities - usual, 0) / _SOFTNESS)
     weights /= 1 + np.arange(positions.shape[1]) / _HALF_WEIGHT_RANK
@@ -75,7 +78,10 @@ def _links(rows: Array) -> sparse.csr_array:
     return links + links.T
 
 
-def _mixed(links: sparse.csr_array, rows: Array) -> Array:
-    """The weighted mean of each row and its neighbours. One with only weak links hardly moves."""
+def _smoothed(links: sparse.csr_array, rows: Array, steps: int) -> Array:
+    """The rows, averaged with their neighbours. One with only weak links hardly moves."""
     own = 2 * links.max(axis=1).toarray().reshape(-1, 1) + 0.2
-    return np.asarray((links @ rows + own * rows) / (links.sum(axis=1)[:, None] + own))
+    totals = links.sum(axis=1)[:, None] + own
+    for _ in range(steps):
+        rows = (links @ rows + own * rows) / totals
+    return unit(rows)
