@@ -11,6 +11,7 @@ counted. The rate of `igre predict` leaves out its start-up, as the server's doe
 
 import argparse
 import http.client
+import io
 import itertools
 import json
 import statistics
@@ -26,6 +27,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from igre import Classifier
+from igre.data.images import read_image
 from igre.data.sources import Reading, read_labelled
 from igre.system.devices import usable_cores
 
@@ -61,9 +63,19 @@ def predict_until(end, port, images):
     return statuses
 
 
+def distinct_photos(images):
+    """The photos over and over, but cropped anew in each round, since igre skips repeats."""
+    for margin in itertools.count(1):
+        for image in images:
+            picture = read_image(image)
+            cropped = picture.crop((margin, 0, picture.width, picture.height))
+            cropped.save(file := io.BytesIO(), "JPEG", quality=90)
+            yield file.getvalue()
+
+
 def teach_until(end, port, images):
     """The status of each lesson, by the name of the new class that it taught."""
-    statuses, supply = {}, itertools.cycle(images)
+    statuses, supply = {}, distinct_photos(images)
     while (start := time.monotonic()) < end:
         label = f"lesson {len(statuses)}"
         files = [("images", image) for image in itertools.islice(supply, LESSON_IMAGES)]

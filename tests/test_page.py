@@ -1,238 +1,249 @@
-"""The page, in headless Chromium."""
+"""The page as a whole: a first visit, changes and their history, failures, phones and keys."""
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import write_photos
-from playwright.sync_api import expect, sync_playwright
-from serving import png, serving
+from browsing import (
+    PHONE,
+    THIS,
+    button,
+    choose,
+    drop,
+    expect_classes,
+    lesson_held,
+    message,
+    tab_to,
+)
+from playwright.sync_api import expect
+from serving import scene, serving
 
-from igre import Classifier
-from igre.server.limits import Limits
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*flags, "--disable-gpu"])
+pytest_plugins = ["browsing"]
 
 
-@pytest.fixture
-def page(browser):
-    """A page that must raise no error, break no policy, and load nothing from other hosts."""
-    page, faults = browser.new_page(), []
-    own = ("http://127.0.0.1:", "blob:")
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "shop.igre"
-
-
-@pytest.fixture
-def server(path, tiny):
-    with serving(path, tiny) as client:
-        yield client
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def choose(page, name, paths):
-    with page.expect_file_chooser() as chooser:
-        button(page, name).click()
-    chooser.value.set_files(paths)
-
-
-def drop(page, selector, *paths):
-    """Drag files or folders in from the desktop."""
-    page.locator(selector).scroll_into_view_if_needed()
-    box, devtools = page.locator(selector).bounding_box(), page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        event = {"type": kind, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
-        devtools.send("Input.dispatchDragEvent", event)
-
-
-def upload(colour):
-    return {"name": "photo.png", "mimeType": "image/png", "buffer": png(colour, 99)}
-
-
-def expect_classes(page, counts):
-    rows = [re.compile(f"^{re.escape(name)}{count} photo") for name, count in counts.items()]
-    expect(page.locator("#classes li")).to_have_text(rows)
-
-
-def test_from_an_empty_model_to_a_restart(page, path, tiny, photos):
-    with serving(path, tiny) as server:
+def test_from_an_empty_model_to_a_restart(page, model_file, tiny, photos):
+    teach = page.locator("#teach")
+    with serving(model_file, tiny) as server:
         page.goto(server.link)
         expect(page.locator("#guide")).to_contain_text("Start by teaching")
-        expect(button(page, "Choose a photo")).to_be_disabled()
+        expect(button(page.locator("#try"), "Choose photos")).to_be_disabled()
 
-        choose(page, "Choose photos", sorted((photos / "red").iterdir()))
+        choose(page, "teach", *(photos / "red").iterdir())
         button(page, "Teach 12 photos").click()
-        expect(page.get_by_role("status")).to_contain_text("Type what the photos show")
+        expect(message(page, "teach")).to_contain_text("Type what the photos show")
         page.keyboard.type("Tomato\n")
         expect(page.locator("#guide")).to_contain_text("second class")
-        choose(page, "Choose a folder", photos / "green")
-        button(page, "Teach 12 photos").click()
-        expect_classes(page, {"green": 12, "Tomato": 12})
-
-        choose(page, "Choose a photo", upload("purple"))
-        expect(page.locator("#answer")).to_have_text("Unknown")
-        drop(page, "#try-drop", photos / "red" / "0.png")
-        expect(page.locator("#answer")).to_have_text("Tomato")
-        expect(page.locator("#bars bdi")).to_have_text(["Tomato", "green"])
-        button(page, "It\N{RIGHT SINGLE QUOTATION MARK}s this: green").click()
-        expect_classes(page, {"green": 13, "Tomato": 12})
-        button(page, "Undo").click()
-        expect_classes(page, {"green": 12, "Tomato": 12})
+        expect(message(page, "teach")).to_contain_text("Learned 12 photos of “Tomato”.")
 
         page.get_by_label("What do the photos show?").fill("Webcam")
         button(page, "Use camera").click()
-        for taken in range(1, 4):
-            button(page, "Take photo").click()
-            expect(page.locator("#thumbnails li")).to_have_count(taken)
-        button(page, "Teach 3 photos").click()
-        expect_classes(page, {"green": 12, "Tomato": 12, "Webcam": 3})
-        button(page, "Point the camera").click()
-        expect(page.locator("#bars bdi").first).to_have_text("Webcam")
-        button(page, "Hold this picture").click()
-        page.get_by_label("Something else?").fill("webcam ")
-        button(page, "Teach this photo").click()
-        expect_classes(page, {"green": 12, "Tomato": 12, "Webcam": 4})
+        button(page, "Take photo").click()
+        expect(teach.locator(".tile")).to_have_count(1)
+        button(page, "Teach 1 photo").click()
+        expect_classes(page, {"Tomato": 12, "Webcam": 1})
+        expect(teach.locator("video")).to_have_count(0)
 
         button(page, "Forget Tomato").click()
         button(page, "Cancel").click()
-        button(page, "Forget green").click()
+        button(page, "Forget Webcam").click()
         button(page, "Forget").click()
-        expect_classes(page, {"Tomato": 12, "Webcam": 4})
+        expect_classes(page, {"Tomato": 12})
 
-    with serving(path, tiny) as server:
+    with serving(model_file, tiny) as server:
         page.goto(server.link)
-        expect_classes(page, {"Tomato": 12, "Webcam": 4})
-        choose(page, "Choose a photo", upload("red"))
-        expect(page.locator("#bars bdi").first).to_have_text("Tomato")
+        expect_classes(page, {"Tomato": 12})
+        drop(page, "try", photos / "red" / "0.png")
+        expect(page.locator("#answer")).to_have_text("Tomato")
         with page.expect_download() as download:
             button(page, "Download model").click()
-        assert download.value.path().read_bytes() == path.read_bytes()
+        assert download.value.path().read_bytes() == model_file.read_bytes()
 
 
-def test_a_dropped_folder_is_one_lesson_without_its_clutter_or_bad_files(page, server, photos):
-    server.teach("yellow")
-    for name in (".DS_Store", "red/Thumbs.db", "red/._0.png", "notes.txt", "blue/broken.jpg"):
-        (photos / name).write_text("not a photo")
-    page.goto(server.link)
-    drop(page, "#teach-drop", photos)
-    button(page, "Teach 37 photos").click()
-    expect(page.locator("#unreadable li")).to_have_text(["photos/blue/broken.jpg"])
-    assert server.classes() == {"yellow": 12}
-    button(page, "Teach the other 36 photos").click()
-    expect_classes(page, {"blue": 12, "green": 12, "red": 12, "yellow": 12})
+def test_an_old_lesson_is_taken_back_alone_after_a_reload(page, shop, photos):
+    page.get_by_label("What do the photos show?").fill("red")
+    choose(page, "teach", *sorted((photos / "blue").iterdir())[:10])
+    button(page, "Teach 10 photos").click()
+    expect_classes(page, {"green": 12, "red": 22})
+    shop.teach("red", count=3, seed=40)
+    page.reload()
+    expect(rows := page.locator("#history li")).to_have_count(4)
+    expect(rows.nth(1)).to_contain_text("10")
+    rows.nth(1).get_by_role("button").click()
+    button(page, "Take it back").click()
+    expect_classes(page, {"green": 12, "red": 15})
+    expect(rows.nth(2)).to_contain_text("taken back")
+    expect(rows.nth(2).get_by_role("button")).to_have_count(0)
+
+    rows.first.get_by_role("button").click()
+    button(page, "Take it back").click()
+    expect_classes(page, {"green": 12, "red": 25})
+
+
+def test_a_reload_shows_the_lessons_progress_and_then_its_result(page, shop, photos, monkeypatch):
+    with lesson_held(monkeypatch):
+        choose(page, "teach", photos / "blue")
+        button(page, "Teach 12 photos").click()
+        for reload in (page.reload, page.reload, lambda: None):
+            expect(page.locator("#teach .work")).to_have_text(re.compile("“blue”.*photo 4 of 12"))
+            reload()
+    expect(message(page, "teach")).to_contain_text("Learned 12 photos of “blue”.")
     button(page, "Undo").click()
-    expect_classes(page, {"yellow": 12})
+    expect(message(page, "teach")).to_contain_text("Taken back")
+    assert shop.classes() == {"green": 12, "red": 12}
 
 
-@pytest.mark.parametrize(
-    ("layout", "reason"),
-    [
-        (["train/red/0.png", "test/red/0.png"], "parts of a data set"),
-        (["Apple/red/0.png", "Apple/green/0.png"], "one class or several"),
-        (["red/0.png", "loose.png"], "outside the class folders"),
-    ],
-)
-def test_unclear_folders_are_taught_only_under_a_typed_name(page, server, tmp_path, layout, reason):
-    for seed, name in enumerate(layout):
-        (file := tmp_path / "unclear" / name).parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(png("red", seed))
-    page.goto(server.link)
-    drop(page, "#teach-drop", tmp_path / "unclear")
-    expect(page.locator("#summary")).to_contain_text(reason)
-    button(page, "Teach 2 photos").click()
-    expect(page.get_by_role("status")).to_contain_text(reason)
-    page.get_by_label("What do the photos show?").fill("Tomato")
-    button(page, "Teach 2 photos").click()
-    expect_classes(page, {"Tomato": 2})
-
-
-def test_a_folder_over_the_limit_is_taught_in_parts(page, path, tiny, tmp_path):
-    folder = write_photos(tmp_path / "many", ["red"], 130)  # browsers list 100 files at a time
-    with serving(path, tiny, limits=Limits(images=100)) as server:
+def test_a_lesson_from_elsewhere_shows_its_progress(page, server, monkeypatch):
+    with ThreadPoolExecutor() as pool, lesson_held(monkeypatch):
+        pool.submit(server.teach, "red")
         page.goto(server.link)
-        drop(page, "#teach-drop", folder / "red")
-        button(page, "Teach 130 photos").click()
-        expect_classes(page, {"red": 130})
-    assert [one.classes for one in Classifier.load(path).lessons] == [{"red": 100}, {"red": 30}]
+        expect(page.locator(".work")).to_have_text(re.compile("elsewhere.*photo 4 of 12"))
+    expect(page.locator("#history li")).to_contain_text("red")
+    expect(page.locator(".work")).to_have_count(0)
 
 
-def test_the_keyboard_renames_and_undo_spares_a_later_change(page, server):
+def test_a_failing_server_is_put_into_words_that_go_with_the_next_success(page, shop, photos):
+    choose(page, "teach", photos / "blue")
+    for status, words in [(500, "Something went wrong"), (502, "was cut off")]:
+        with shop.faults.failing("/learn", status):
+            button(page, "Teach 12 photos").click()
+            expect(message(page, "teach")).to_contain_text(words)
+            expect(message(page, "teach")).not_to_contain_text(str(status))
+    choose(page, "try", photos / "red" / "0.png")
+    expect(page.locator("#answer")).to_have_text("red")
+    expect(page.locator(".bad")).to_have_count(0)
+    button(page, "Teach 12 photos").click()
+    expect_classes(page, {"blue": 12, "green": 12, "red": 12})
+
+
+def test_a_damaged_model_and_a_stopped_server_are_reported(page, model_file, tiny):
+    with serving(model_file, tiny) as server:
+        server.teach("red")
+        page.goto(server.link)
+        whole = model_file.read_bytes()
+        model_file.write_bytes(whole[:-9])
+        expect(page.get_by_role("alert")).to_contain_text("damaged or missing")
+        assert not re.search(r"igre (undo|info|history)|`", page.locator("body").inner_text())
+        model_file.write_bytes(whole)
+        expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_forgetting_warns_of_a_history_that_was_left_elsewhere(page, server, model_file, tiny):
     server.teach("red")
-    page.goto(server.link)
-    expect_classes(page, {"red": 12})
-    for _ in range(6):  # download, name, three ways to add photos, and the first of two to try one
-        page.keyboard.press("Tab")
-    expect(button(page, "Choose a photo")).to_be_focused()
-    for key in ("Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
-    page.keyboard.type("fruit/../柠檬\n")
-    expect_classes(page, {"fruit/../柠檬": 12})
     server.teach("green")
-    button(page, "Undo").press("Enter")
-    expect(page.get_by_role("status")).to_contain_text("nothing was undone")
-    assert server.classes() == {"fruit/../柠檬": 12, "green": 12}
+    shutil.copy(model_file, copy := model_file.with_name("copy.igre"))
+    assert server.post("/forget", json={"classes": ["red"]}).json()["history_found"] is True
+    with serving(copy, tiny) as moved:
+        page.goto(moved.link)
+        button(page, "Forget red").click()
+        button(page, "Forget").click()
+        expect(message(page, "classes")).to_contain_text("may still hold")
 
 
-def test_names_stay_text_and_fit_a_phone(page, server):
-    names = ["__proto__", "<img src=x onerror=alert(1)>" + "W" * 200]
+def test_a_class_says_what_to_expect_and_what_would_help(page, server):
+    server.teach("red", count=3)
+    server.teach("green", draw=scene)
+    server.teach("green", "lime", seed=12, draw=scene)
+    server.teach("purple")
+    page.goto(server.link)
+    green, _, purple, red = (page.locator("#classes li").nth(index) for index in range(4))
+    expect(red).to_contain_text("Add 7 more photos.")
+    expect(purple).to_contain_text("Add photos of other scenes.")
+    expect(green).to_contain_text("Looks like “lime”")
+    recall = server.get("/classes").json()["recall"]["green"]["estimate"]
+    expect(green).to_contain_text(f"recognises about {int(100 * recall + 0.5)}%")
+
+
+def test_names_that_look_the_same_are_offered_a_join(page, server):
+    server.teach("red", "Pink  Lady")
+    server.teach("green")
+    page.goto(server.link)
+    button(page, "Rename green").click()
+    page.keyboard.type("Pink Lady\n")
+    button(page, "Join").click()
+    expect(page.locator("#classes li")).to_have_count(1)
+    assert server.classes() == {"Pink  Lady": 24}
+
+
+def test_the_keyboard_alone_teaches_corrects_renames_and_undoes(page, shop, photos, photo_file):
+    def press(target, key="Tab"):
+        tab_to(page, target, key)
+        page.keyboard.press("Enter")
+
+    def pick(panel, files):
+        tab_to(page, button(page.locator(f"#{panel}"), "Choose photos"))
+        with page.expect_file_chooser() as chooser:
+            page.keyboard.press("Enter")
+        chooser.value.set_files(files)
+
+    pick("teach", [photos / "blue" / f"{number}.png" for number in range(4)])
+    tab_to(page, button(page, "Remove 0.png"))
+    for key in ("ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(button(page, "Remove 2.png")).to_be_focused()
+    tab_to(page, page.get_by_label("What do the photos show?"), "Shift+Tab")
+    page.keyboard.type("sky\n")
+    expect_classes(page, {"green": 12, "red": 12, "sky": 3})
+
+    pick("try", [photo_file("blue")])
+    press(button(page, THIS + "sky"))
+    expect(button(page, "Taught: sky")).to_be_focused()
+    press(button(page, "Rename red"))
+    page.keyboard.type("fruit/../柠檬\n")
+    expect_classes(page, {"fruit/../柠檬": 12, "green": 12, "sky": 4})
+    press(button(page, "Forget green"))
+    page.keyboard.press("Escape")
+    expect(button(page, "Forget green")).to_be_focused()
+    press(page.locator("#history li button").first)
+    press(button(page, "Take it back"))
+    expect_classes(page, {"green": 12, "red": 12, "sky": 4})
+
+
+@pytest.mark.parametrize("text_size", ["100%", "200%"])
+def test_on_a_phone_the_answer_is_in_sight_and_nothing_is_covered(page, server, photos, text_size):
+    names = ["__proto__", "<img src=x onerror=alert(1)>" + "W" * 40]
     server.teach("green", names[0])
     server.teach("red", names[1])
-    page.set_viewport_size({"width": 320, "height": 640})
+    page.set_viewport_size(PHONE)
     page.goto(server.link)
+    page.evaluate("size => document.documentElement.style.fontSize = size", text_size)
     expect_classes(page, dict.fromkeys(names, 12))
-    choose(page, "Choose a photo", upload("red"))
-    expect(page.locator("#bars bdi")).to_have_text(names[::-1])
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    choose(page, "try", photos / "green" / "0.png")
+    expect(page.locator("#bars bdi")).to_have_text(names)
+    expect(page.locator("#answer")).to_be_in_viewport(ratio=1)
+
+    choose(page, "teach", *(photos / "blue").iterdir())
+    button(page, "Teach 12 photos").click()
+    expect(message(page, "teach")).to_be_in_viewport()
+    for name in ("Teach 12 photos", f"Forget {names[1]}"):
+        button(page, name).click(trial=True)  # which fails if anything lies over it
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
-def test_an_unknown_photo_can_start_a_class(page, server):
+def test_a_read_only_page_keeps_its_token_in_a_new_tab(page, server, model_file, tiny, photo_file):
     server.teach("red")
-    page.goto(server.link)
-    choose(page, "Choose a photo", upload("purple"))
-    expect(page.locator("#answer")).to_have_text("Unknown")
-    page.get_by_label("Something else?").fill("Plum")
-    button(page, "Teach this photo").click()
-    expect(page.locator("#answer")).to_have_text("Plum")
-    button(page, "Undo").click()
-    expect(page.locator("#answer")).to_have_text("Unknown")
-
-
-def test_a_read_only_page_works_from_the_link_with_its_token(page, server, path, tiny):
-    server.teach("red")
-    with serving(path, tiny, token="a&b+c", read_only=True) as guarded:
+    with serving(model_file, tiny, token="a&b+c", read_only=True) as guarded:
         page.goto(str(guarded.base_url))
         expect(page.get_by_role("alert")).to_contain_text("whole link")
         page.goto(guarded.link)
-        choose(page, "Choose a photo", upload("red"))
-        expect(page.locator("#bars bdi")).to_have_text(["red"])
+        expect_classes(page, {"red": 12})
         assert "token" not in page.url
-        expect(page.get_by_role("button")).to_have_text(["Choose a photo", "Point the camera"])
+        tab = page.context.new_page()
+        tab.goto(page.url)
+        choose(tab, "try", photo_file("red"))
+        expect(tab.locator("#bars bdi")).to_have_text(["red"])
+        expect(tab.get_by_role("button")).to_have_text(["Choose photos", "Point the camera"])
 
 
 def test_the_api_documentation_works_offline(page, server):
     page.goto(server.link + "docs")
-    learn = page.locator("section", has=page.get_by_role("heading", name="POST /learn"))
+    expect(page.locator("#about")).to_contain_text("Authorization: Bearer TOKEN")
+    learn, predict = (
+        page.locator("section", has=page.get_by_role("heading", name=f"POST /{name}"))
+        for name in ("learn", "predict")
+    )
     expect(learn).to_contain_text("images: list of file")
+    expect(learn).to_contain_text("read-only")
+    expect(predict).not_to_contain_text("read-only")
     expect(page.locator("main")).not_to_contain_text("undefined")

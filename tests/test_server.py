@@ -51,7 +51,12 @@ def test_the_first_lesson_creates_the_model(empty, path):
 
 def test_one_raw_image_is_answered_in_hugging_faces_shape(client):
     best, second = client.post("/predict", content=png("green", 50)).json()
-    assert best == {"label": "green", "score": pytest.approx(1, abs=0.1), "known": True}
+    assert best == {
+        "label": "green",
+        "score": pytest.approx(1, abs=0.1),
+        "known": True,
+        "sure": True,
+    }
     assert second.keys() == {"label", "score"}
     [only] = client.post("/predict?top_k=1", content=png("purple")).json()
     assert only["known"] is False
@@ -186,7 +191,8 @@ def test_an_abp_model_learns_but_does_not_forget(path, tiny):
 
 def test_openapi_describes_every_endpoint(empty):
     paths = empty.get("/openapi.json").json()["paths"]
-    names = "history predict classes health learn progress rename forget undo model"
+    names = "predict classes health learn progress rename forget undo model history"
+    names += " group sort check layout thumbnail jobs/{ticket}"
     assert set(paths) == {f"/{name}" for name in names.split()}
     assert "multipart/form-data" in paths["/learn"]["post"]["requestBody"]["content"]
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 from serving import files, png, refusal, serving
 
-from igre import Classifier
+from igre import Classifier, lesson
 from igre.server import workers
 from igre.server.guard import token_for
 from igre.server.limits import Limits
@@ -117,8 +117,8 @@ def test_a_stalled_upload_loses_its_place(path, tiny):
 
 @pytest.mark.parametrize("limits", [Limits(queue_length=2), Limits(queue_bytes=25_000)])
 def test_a_full_queue_of_lessons_gives_429_and_spares_predictions(path, tiny, limits, monkeypatch):
-    release, teach = threading.Event(), Classifier.teach
-    monkeypatch.setattr(Classifier, "teach", lambda *given: release.wait() and teach(*given))
+    release, teach = threading.Event(), lesson.teach
+    monkeypatch.setattr(lesson, "teach", lambda *given: release.wait() and teach(*given))
     with serving(path, tiny, limits=limits) as client, ThreadPoolExecutor(3) as pool:
         lessons = [
             pool.submit(client.post, "/learn?label=x", content=png("red", n).ljust(10_000, b"\0"))
@@ -130,17 +130,17 @@ def test_a_full_queue_of_lessons_gives_429_and_spares_predictions(path, tiny, li
             assert client.label_of("green") == "green"
         finally:
             release.set()
-        assert sorted(lesson.result().status_code for lesson in lessons) == [200, 200, 429]
+        assert sorted(one.result().status_code for one in lessons) == [200, 200, 429]
         assert client.teach("yellow", count=2)["added"] == {"yellow": 2}
 
 
 def test_one_image_a_core_is_predicted_at_a_time(path, tiny, monkeypatch):
     threads, sizes, predict = set(), set(), Classifier.predict
 
-    def watched(model, inputs, *rest):
+    def watched(model, inputs, *rest, **options):
         threads.add(threading.get_ident())
         sizes.add(len(inputs))
-        return predict(model, inputs, *rest)
+        return predict(model, inputs, *rest, **options)
 
     monkeypatch.setattr(Classifier, "predict", watched)
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from igre.cli import options, output
 from igre.errors import ModelFileError
 from igre.heads.confidence import DEFAULT_REJECT
+from igre.results import check_confidence
 
 
 def serve(
@@ -35,6 +36,7 @@ def serve(
         bool, typer.Option("--read-only", help="Serve predictions alone.")
     ] = False,
     reject: options.Reject = DEFAULT_REJECT,
+    min_confidence: options.MinConfidence = 0.0,
     backbone: options.Backbone = None,
     generator: options.Generator = None,
     device: options.Device = "cpu",
@@ -47,6 +49,7 @@ def serve(
     from igre.server.listening import link, listen, web_server
     from igre.server.live import LiveModel
 
+    check_confidence(min_confidence)
     if not model.parent.is_dir():
         raise ModelFileError(f"The folder {model.parent} does not exist. Create it first.")
     with listen(host, port) as listener:
@@ -62,7 +65,7 @@ def serve(
                 device=device,
                 precision=precision,
             )
-        server = web_server(create_app(live, reject, token, Limits(), output.note))
+        server = web_server(create_app(live, reject, token, Limits(), output.note, min_confidence))
         if not model.exists():
             output.note(f"{model} does not exist yet. The first lesson will create it.")
         output.note(f"Serving {model}. Open this link in a browser; Ctrl+C stops the server.")

@@ -8,39 +8,15 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from igre.editing import undoing
 from igre.editing.recall import look_alikes, recalls
-from igre.errors import DataError
 from igre.generators.protocol import Separable
 from igre.results import RELIABLE_COUNT
 from igre.server import schemas
+from igre.server.jobs import Jobs, Ticket
 from igre.server.limits import Limits
 from igre.server.live import LiveModel
-from igre.server.uploads import read_images
+from igre.server.uploads import FILE, LABELS, image_body, read_images
 from igre.server.workers import Workers
 from igre.storage.model import version
-
-_FILE = {"type": "string", "format": "binary"}
-_ENCODED = {
-    "type": "object",
-    "required": ["inputs"],
-    "properties": {
-        "inputs": {"type": "string", "description": "The image, in base64."},
-        "parameters": {"type": "object", "properties": {"top_k": {"type": "integer"}}},
-    },
-}
-_LABELS = {
-    "type": "array",
-    "items": {"type": "string"},
-    "description": "One class for all the images, or one for each in their order.",
-}
-
-
-def _image_body(**fields: Any) -> dict[str, Any]:
-    """OpenAPI for a body that `read_images` reads, which FastAPI therefore knows nothing of."""
-    properties = {"images": {"type": "array", "items": _FILE}, **fields}
-    form = {"type": "object", "required": ["images"], "properties": properties}
-    kinds = {"multipart/form-data": form, "image/*": _FILE, "application/json": _ENCODED}
-    content = {kind: {"schema": schema} for kind, schema in kinds.items()}
-    return {"requestBody": {"required": True, "content": content}}
 
 
 def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
@@ -50,7 +26,7 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
     @router.post(
         "/predict",
         response_model=list[schemas.Answer] | list[schemas.BestScore | schemas.Score],
-        openapi_extra=_image_body(),
+        openapi_extra=image_body(),
     )
     async def predict(
         request: Request,
@@ -59,14 +35,15 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
         """Name the class of one image or of many.
 
         A form gets one answer for each file, in order. One image, raw or in JSON, is answered as
-        Hugging Face's image classification is: a list of scores, whose first also has `known`.
+        Hugging Face's image classification is: a list of scores. The first also has `known`
+        and `sure`.
         """
         posted = await read_images(request, limits.images)
         results = await workers.predict(posted.uploads, posted.top_k or top_k)
         if posted.is_form:
             return [schemas.Answer(**one.to_dict()) for one in results]
         best, *others = results[0].to_dict()["top"]
-        return [schemas.BestScore(**best, known=results[0].known), *others]
+        return [schemas.BestScore(**best, known=results[0].known, sure=results[0].sure), *others]
 
     @router.get("/classes")
     def classes() -> schemas.State:
@@ -100,35 +77,34 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
     return router
 
 
-def teaching(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
+def teaching(live: LiveModel, workers: Workers, jobs: Jobs, limits: Limits) -> APIRouter:
     """The endpoints that change the model or give it away."""
 
     async def allowed() -> None:
         if live.read_only:
             raise HTTPException(403, "This server is read-only: it serves predictions alone.")
 
-    router = APIRouter(dependencies=[Depends(allowed)])
+    refused = {"model": schemas.Refusal, "description": "A read-only server refuses this with 403."}
+    router = APIRouter(dependencies=[Depends(allowed)], responses={403: refused})
 
-    @router.post("/learn", openapi_extra=_image_body(label=_LABELS))
+    @router.post("/learn", openapi_extra=image_body(label=LABELS))
     async def learn(
         request: Request,
         label: Annotated[str | None, Query(description="One class for all the images.")] = None,
+        ticket: Ticket = None,
     ) -> schemas.Learned:
         """Teach one lesson. It is on disk by the time it is answered.
 
         If any image cannot be read, nothing is taught, and the refusal lists those images.
         """
-        posted = await read_images(request, limits.images)
-        uploads, labels = posted.uploads, posted.labels + ([] if label is None else [label])
-        if len(labels) == 1:
-            labels *= len(uploads)
-        if len(labels) != len(uploads):
-            raise DataError(
-                "Give one `label` for all the images, or one for each "
-                f"(images: {len(uploads)}, labels: {len(labels)})."
+        with jobs.tracked(ticket) as job:
+            posted = await read_images(request, limits.images)
+            labels = posted.label_each(label)
+            report, saved = await workers.change(
+                lambda: live.learn(posted.uploads, labels, job.report)
             )
-        report, saved = await workers.change(lambda: live.learn(uploads, labels))
-        return schemas.Learned(version=saved, repeated=report.repeated, **asdict(report))
+            job.answer = schemas.Learned(version=saved, repeated=report.repeated, **asdict(report))
+            return job.answer
 
     @router.get("/progress")
     async def progress() -> schemas.Activity | None:
@@ -145,9 +121,9 @@ def teaching(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
         )
 
     @router.post("/forget")
-    async def forget(body: schemas.Forget) -> schemas.Changed:
+    async def forget(body: schemas.Forget) -> schemas.Forgotten:
         """Remove classes for good. They are also erased from the history."""
-        return await workers.change(lambda: live.edit(lambda model: model.forget(body.classes)))
+        return await workers.change(lambda: live.forget(body.classes))
 
     @router.get("/history")
     def history() -> list[schemas.Change]:
@@ -167,7 +143,7 @@ def teaching(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
     @router.get(
         "/model",
         response_class=Response,
-        responses={200: {"content": {"application/octet-stream": {"schema": _FILE}}}},
+        responses={200: {"content": {"application/octet-stream": {"schema": FILE}}}},
     )
     def download() -> Response:
         """Download the model file."""

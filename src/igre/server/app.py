@@ -10,8 +10,9 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 import igre
-from igre.server import api
+from igre.server import api, files, piles
 from igre.server.guard import Guard
+from igre.server.jobs import Jobs
 from igre.server.limits import MB, Admission, Limits
 from igre.server.live import LiveModel
 from igre.server.refusals import handle_errors
@@ -19,16 +20,26 @@ from igre.server.schemas import Refusal
 from igre.server.workers import Workers
 
 PAGE = Path(__file__).with_name("page")
+_ACCESS = (
+    "If the server's link has `#token=TOKEN` in it, every request needs the header "
+    "`Authorization: Bearer TOKEN`, or it gets 401. A server started with `--read-only` refuses "
+    "with 403 all that changes the model, its history and its download. Each is marked below."
+)
 
 
 def create_app(
-    live: LiveModel, reject: float, token: str | None, limits: Limits, log: Callable[[str], None]
+    live: LiveModel,
+    reject: float,
+    token: str | None,
+    limits: Limits,
+    log: Callable[[str], None],
+    min_confidence: float = 0.0,
 ) -> FastAPI:
     """An ASGI application. Without a token, it answers only to loopback names."""
     app = FastAPI(
         title="igre",
         version=igre.__version__,
-        description=f"A request may hold {limits.images:,} images and "
+        description=f"{_ACCESS}\n\nA request may hold {limits.images:,} images and "
         f"{limits.request_bytes / MB:g} MB ({limits.json_bytes / MB:g} MB as JSON), or it gets "
         f"413. Predictions and changes each queue up to {limits.queue_length} requests and "
         f"{limits.queue_bytes / MB:g} MB, and further ones get 429.",
@@ -36,10 +47,16 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
     )
-    workers = Workers(live, reject)
-    for router in (api.using, api.teaching):
+    workers, jobs = Workers(live, reject, min_confidence), Jobs()
+    for router in (
+        api.using(live, workers, limits),
+        api.teaching(live, workers, jobs, limits),
+        piles.router(workers, jobs, limits),
+        jobs.router(),
+        files.router(workers),
+    ):
         app.include_router(
-            router(live, workers, limits),
+            router,
             # The guard checks the token. This only says so in the OpenAPI document.
             dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
             responses={"4XX": {"model": Refusal, "description": "Refused; nothing changed."}},

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from igre.server.refusals import answer
 
 MB = 1_000_000
+_CHANGES = ("/learn", "/rename", "/forget", "/undo")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Admission:
         if scope.get("method") != "POST":
             return await self.app(scope, receive, send)
         headers, limits = Headers(scope=scope), self.limits
-        queue = self._predictions if scope["path"] == "/predict" else self._changes
+        queue = self._changes if scope["path"] in _CHANGES else self._predictions
         most = limits.json_bytes if media_type(headers).endswith("json") else limits.request_bytes
         received = 0
 

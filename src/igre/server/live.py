@@ -11,16 +11,14 @@ from typing import Any
 
 from igre import lesson
 from igre.classifier import Classifier
-from igre.data.dataset import Images
-from igre.data.names import class_name
 from igre.editing.change import Change
-from igre.errors import IgreError, ModelFileError, UndoError, UnreadableError
+from igre.errors import IgreError, ModelFileError, UndoError
 from igre.results import LessonReport
-from igre.server.refusals import Conflict, UnreadableImages
-from igre.server.schemas import Changed
-from igre.server.uploads import Upload
+from igre.server.refusals import Conflict
+from igre.server.schemas import Changed, Forgotten
+from igre.server.uploads import Upload, as_images, named_suspects
 from igre.storage import undo as undoing
-from igre.storage.model import changes_of, version
+from igre.storage.model import changes_of, last_file, version
 from igre.types import Progress, silent
 
 _RETRY_SECONDS = 1
@@ -49,6 +47,7 @@ class LiveModel:
         self.path, self.read_only, self._options = path, read_only, options
         self.activity: tuple[str, int, int] | None = None
         """The stage of the change under way, with the units done and the units in all."""
+        self._watcher: Progress = silent
         self._reloading = threading.Lock()
         self._editing, self._retry_at = False, 0.0
         self._snapshot = self._load(self._stamp(), None, progress)
@@ -57,22 +56,20 @@ class LiveModel:
         """The model on disk or, while this server is changing it, the one from before."""
         return self._snapshot if self._editing else self._refreshed()
 
-    def learn(self, uploads: list[Upload], labels: list[str]) -> tuple[LessonReport, str | None]:
+    def learn(
+        self, uploads: list[Upload], labels: list[str], progress: Progress = silent
+    ) -> tuple[LessonReport, str | None]:
         """Teach all the images or none. Returns the report and the version that is on disk."""
         model = copy.copy(self._usable())
-        model.progress = self._report
-        images = Images([one.content for one in uploads], [class_name(x) for x in labels])
+        model.progress, self._watcher = self._report, progress
         try:
-            taught, report = lesson.teach(model, lesson.Lesson([images]), self._edited())
-        except UnreadableError as error:
-            names, errors = [one.name for one in uploads], dict(error.reasons)
-            raise UnreadableImages(
-                names, [errors.get(images.name(n)) for n in range(len(names))]
-            ) from error
+            with as_images(uploads, labels) as images:
+                taught, report = lesson.teach(model, lesson.Lesson([images]), self._edited())
         finally:
-            self.activity = None
+            self.activity, self._watcher = None, silent
         for photos in (report.conflicts, report.unrecognised):
             photos[:] = [replace(one, input=uploads[one.index].name) for one in photos]
+        report.suspects[:] = named_suspects(report.suspects, uploads)
         return report, version(taught, self.path)
 
     def edit(self, change: Callable[[Classifier], None]) -> Changed:
@@ -84,6 +81,15 @@ class LiveModel:
         return Changed(
             version=version(model, self.path), change=model.made[0].id if model.made else None
         )
+
+    def forget(self, labels: list[str]) -> Forgotten:
+        """Forget classes, and say where they may live on."""
+        before = last_file(self._usable())
+        found = bool(before and before.is_complete)
+        changed = self.edit(lambda model: model.forget(labels))
+        after = last_file(self.current().model)
+        strays = [one.name for one in after.strays()] if after else []
+        return Forgotten(**dict(changed), history_found=found, strays=strays)
 
     def undo(self, change: str | None, expected: str | None) -> Changed:
         """Take back a change, or else the last. With `expected`, the file must be that version."""
@@ -129,6 +135,7 @@ class LiveModel:
 
     def _report(self, stage: str, done: int, total: int) -> None:
         self.activity = (stage, done, total)
+        self._watcher(stage, done, total)
 
     def _stamp(self) -> tuple[int, ...] | None:
         try:

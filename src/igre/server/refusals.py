@@ -31,25 +31,33 @@ class UnreadableImages(DataError):
         super().__init__(f"Cannot read {listed}. Nothing was done. Send readable images only.")
 
 
-def answer(error: Exception) -> JSONResponse:
-    """The response to an error. Its text is under `error`, where Hugging Face's client looks."""
-    status, refusal, headers = 422, Refusal(error=str(error)), None
+def refusal_for(error: Exception) -> tuple[int, Refusal]:
+    """The status and the body for an error."""
     match error:
         case HTTPException():
-            status, refusal.error, headers = error.status_code, error.detail, error.headers
+            return error.status_code, Refusal(error=error.detail)
         case RequestValidationError() | ValidationError():
-            refusal.error = some(
-                f"{'.'.join(map(str, one['loc'])) or 'body'}: {one['msg']}"
-                for one in error.errors()
+            faults = (
+                f"{'.'.join(map(str, x['loc'])) or 'body'}: {x['msg']}" for x in error.errors()
             )
+            return 422, Refusal(error=some(faults))
         case UnreadableImages():
-            refusal.unreadable = error.images
+            return 422, Refusal(error=str(error), unreadable=error.images)
         case ClientDisconnect():
-            status, refusal.error = 400, "The upload was cut short."
+            return 400, Refusal(error="The upload was cut short, so nothing was done.")
         case Conflict():
-            status = 409
+            return 409, Refusal(error=str(error))
         case ModelFileError() | BackboneError():
-            status = 503
+            return 503, Refusal(error=str(error))
+        case IgreError():
+            return 422, Refusal(error=str(error))
+    return 500, Refusal(error="Something went wrong in igre. Its log has the details.")
+
+
+def answer(error: Exception) -> JSONResponse:
+    """The response to an error. Its text is under `error`, where Hugging Face's client looks."""
+    status, refusal = refusal_for(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
     return JSONResponse(refusal.model_dump(exclude_none=True), status, headers)
 
 

@@ -40,6 +40,7 @@ class Score(BaseModel):
 
 class BestScore(Score):
     known: bool = Field(description="False when the image resembles no class.")
+    sure: bool = Field(description="False when the confidence is below the server's least.")
 
 
 class Answer(BaseModel):
@@ -47,13 +48,52 @@ class Answer(BaseModel):
     label: str = Field(description="Always the best class, even when `known` is false.")
     confidence: float
     known: bool = Field(description="False when the image resembles no class.")
+    sure: bool = Field(description="False when the confidence is below the server's least.")
     novelty: float = Field(description="Deviations less like `label` than its own images are.")
     top: list[Score]
+
+
+class Failed(BaseModel):
+    input: str = Field(description="The file's name.")
+    error: str = Field(description="Why it cannot be read.")
+
+
+class Grouped(BaseModel):
+    input: str = Field(description="The file's name.")
+    group: int | None = Field(description="From 1, the largest first; null if it fits nowhere.")
+    rank: int | None = Field(description="From 1, the most typical of its group first.")
+
+
+class Sorted(Grouped):
+    status: Literal["known", "unsure", "new"] = Field(description="Only new images have groups.")
+    label: str | None = Field(description="The best class; null before the first lesson.")
+    confidence: float
+    known: bool
+    sure: bool
+    novelty: float
+    top: list[Score]
+
+
+class Suspect(BaseModel):
+    index: int = Field(description="Its position among the request's images, from 0.")
+    input: str = Field(description="The file's name.")
+    label: str
+    suggested: str = Field(description="The class that fits it better.")
+    score: float = Field(description="From 0.5, which is just enough to be listed, to 1.")
+    same_as: str | None = Field(description="The file that is the same photo under `suggested`.")
 
 
 class Changed(BaseModel):
     version: str | None = Field(description="The version that this request left on disk.")
     change: str | None = Field(description="The id that takes it back; null if nothing changed.")
+
+
+class Forgotten(Changed):
+    history_found: bool = Field(
+        description="False if the model was moved or copied without its history, which may "
+        "then still hold the classes at its old place."
+    )
+    strays: list[str] = Field(description="Other things in the history's folder, left as they are.")
 
 
 class Change(BaseModel):
@@ -89,6 +129,7 @@ class Learned(Changed):
     intervals: dict[str, tuple[float, float]] = Field(description="Where that probably lies.")
     few_scenes: dict[str, int] = Field(description="Classes taught from frames of a few scenes.")
     conflicts: list[Photo] = Field(description="Photos that are taught under two names.")
+    suspects: list[Suspect] = Field(description="Photos whose label is probably wrong.")
     unrecognised: list[Photo] = Field(description="Corrections that are still wrong or unknown.")
     look_alikes: dict[str, str] = Field(description="Classes that look like another class.")
 

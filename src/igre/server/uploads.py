@@ -1,18 +1,48 @@
 """Reading images from a request's body, into memory only."""
 
 import base64
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from igre.errors import DataError
+from igre.data.dataset import Images
+from igre.data.names import class_names
+from igre.errors import DataError, UnreadableError
+from igre.results import Suspect
 from igre.server.limits import media_type
+from igre.server.refusals import UnreadableImages
 from igre.server.schemas import EncodedImage
 
 _UNNAMED = "the posted image"
+FILE = {"type": "string", "format": "binary"}
+_ENCODED = {
+    "type": "object",
+    "required": ["inputs"],
+    "properties": {
+        "inputs": {"type": "string", "description": "The image, in base64."},
+        "parameters": {"type": "object", "properties": {"top_k": {"type": "integer"}}},
+    },
+}
+LABELS = {
+    "type": "array",
+    "items": {"type": "string"},
+    "description": "One class for all the images, or one for each in their order.",
+}
+
+
+def image_body(**fields: Any) -> dict[str, Any]:
+    """OpenAPI for a body that `read_images` reads, which FastAPI therefore knows nothing of."""
+    properties = {"images": {"type": "array", "items": FILE}, **fields}
+    form = {"type": "object", "required": ["images"], "properties": properties}
+    kinds = {"multipart/form-data": form, "image/*": FILE, "application/json": _ENCODED}
+    content = {kind: {"schema": schema} for kind, schema in kinds.items()}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 @dataclass(frozen=True)
@@ -31,6 +61,38 @@ class Posted:
     is_form: bool = False
     labels: list[str] = field(default_factory=list)
     top_k: int | None = None
+
+    def label_each(self, label: str | None) -> list[str]:
+        """Each image's class, from the form's labels or the one in the query."""
+        labels = self.labels + ([] if label is None else [label])
+        if len(labels) not in (1, len(self.uploads)):
+            raise DataError(
+                "Give one `label` for all the images, or one for each "
+                f"(images: {len(self.uploads)}, labels: {len(labels)})."
+            )
+        return class_names(labels * len(self.uploads) if len(labels) == 1 else labels)
+
+
+@contextmanager
+def as_images(uploads: list[Upload], labels: list[str] | None = None) -> Iterator[Images]:
+    """The uploads as the library takes them. It knows no names, so its refusals are given them."""
+    images = Images([one.content for one in uploads], labels)
+    try:
+        yield images
+    except UnreadableError as error:
+        names, errors = [one.name for one in uploads], dict(error.reasons)
+        reasons = [errors.get(images.name(index)) for index in range(len(names))]
+        raise UnreadableImages(names, reasons) from error
+
+
+def named_suspects(suspects: list[Suspect], uploads: list[Upload]) -> list[Suspect]:
+    """The suspects among `as_images(uploads)`, under their files' names."""
+    with as_images(uploads) as images:
+        names = {images.name(index): one.name for index, one in enumerate(uploads)}
+    return [
+        replace(one, input=names[one.input], same_as=names.get(one.same_as or ""))
+        for one in suspects
+    ]
 
 
 class _InMemoryParser(MultiPartParser):

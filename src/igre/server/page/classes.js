@@ -1,69 +1,126 @@
-// The list of classes, with renaming and forgetting.
+// The "Classes" panel: how good each class is, and renaming, joining and forgetting.
 
-import * as api from "./api.js";
-import { $, ask, count, element, quoted } from "./dom.js";
-import { meant, model, onChange, refresh } from "./model.js";
-import { changed, complain, say } from "./notice.js";
+import { h } from "./dom.js";
+import { messages } from "./messages.js";
+import { act, change, classNames, state } from "./state.js";
+import { groupBy, natural } from "./tools.js";
+import { ask, button, name, panel, quiet } from "./widgets.js";
+import { appearance, count, meant, percent, quoted, some } from "./words.js";
+import { working } from "./work.js";
+
+/** Change the class `label`, and give the server's answer. */
+async function edit(label, path, body) {
+  try {
+    return await working("classes", `Changing ${quoted(label)}`, () => change(path, body));
+  } catch (error) {
+    if (classNames().includes(label)) throw error;
+    throw new Error(`${quoted(label)} has been renamed or forgotten meanwhile.`);
+  }
+}
+
+async function move(old, next, join) {
+  const { change: made } = await edit(old, "rename", { old, new: next, join });
+  const text = `${join ? "Joined" : "Renamed"} ${quoted(old)} to ${quoted(next)}.`;
+  state.messages.classes = { text, changes: made ? [made] : [] };
+}
 
 async function rename(old) {
-  const typed = await ask({ question: `Rename ${quoted(old)}`, action: "Rename", value: old });
-  if (!typed?.trim() || typed === old) return;
-  const name = meant(typed) === old ? typed.trim() : meant(typed);
-  if (name === old) return;
-  const join = model.classes.has(name);
-  if (join && !model.can_forget) throw new Error(`There is already a class ${quoted(name)}.`);
-  const joining = {
-    question: `Join ${quoted(old)} to ${quoted(name)}?`,
-    consequence: "That name is taken. The two classes can become one.",
-    action: "Join",
-  };
-  if (join && (await ask(joining)) === null) return;
-  const { version } = await api.post("rename", { old, new: name, join });
-  await changed(`${join ? "Joined" : "Renamed"} ${quoted(old)} to ${quoted(name)}.`, version);
-  $("known-title").focus();
+  const choices = [{ text: "Rename" }];
+  const typed = await ask({ question: `Rename ${quoted(old)}`, name: old, choices });
+  if (typed === null || typed === old) return;
+  const others = classNames().filter((other) => other !== old);
+  const next = meant(typed, others);
+  if (others.includes(next)) return join(old, next, "That name is taken.");
+  if (next && next !== old) await move(old, next, false);
 }
 
-async function forget(name) {
-  const reply = await ask({
-    question: `Forget ${quoted(name)}?`,
+async function join(old, other, reason) {
+  if (!state.model.can_forget) throw new Error(`There is already a class ${quoted(other)}.`);
+  const both = `${quoted(old)} to ${quoted(other)}`;
+  const consequence = `${reason} The two classes can become one.`;
+  const choices = [{ text: "Join" }];
+  if (await ask({ question: `Join ${both}?`, consequence, choices })) await move(old, other, true);
+}
+
+async function forget(label) {
+  const agreed = await ask({
+    question: `Forget ${quoted(label)}?`,
     consequence:
-      "You would need photos to teach it again. " +
-      "This cannot be undone, and afterwards neither can any earlier change.",
-    action: "Forget",
-    danger: true,
+      "This cannot be undone: you would need photos to teach it again. " +
+      "To take back just one lesson, use Recent changes.",
+    choices: [{ text: "Forget", kind: "danger" }],
   });
-  if (reply === null) return;
-  await api.post("forget", { classes: [name] });
-  await refresh();
-  say(`Forgot ${quoted(name)}.`);
-  $("known-title").focus();
+  if (!agreed) return;
+  const { history_found: found, strays } = await edit(label, "forget", { classes: [label] });
+  const advice = [
+    !found &&
+      "The model’s history was not found beside it. " +
+        "If the model was moved or copied, the history at its old place may still hold this class.",
+    strays.length && `The history’s folder has more that may hold it: ${some(strays)}.`,
+  ];
+  state.messages.classes = { text: `Forgot ${quoted(label)}.`, advice: advice.filter(Boolean) };
 }
 
-function row([name, photos]) {
-  const button = (text, action) => {
-    const onclick = () => action(name).catch(complain);
-    return element("button", { ariaLabel: `${text} ${name}`, onclick }, text);
-  };
-  const few = photos < model.reliable_count && !model.read_only;
-  const size = count(photos, "photo") + (few ? ", too few" : "");
-  return element(
+/** What the server says of a class. A class may be named "constructor". */
+const about = (field, label) => Object.hasOwn(state.model[field], label) && state.model[field][label];
+
+/** What would help a class most. */
+function advice(label) {
+  const [photos, scenes] = [about("classes", label), about("scenes", label)];
+  const [other, missing] = [about("look_alikes", label), state.model.reliable_count - photos];
+  return [
+    missing > 0 && `Add ${count(missing, "more photo")}.`,
+    scenes && scenes < Math.min(photos / 2, 5) && "Add photos of other scenes.",
+    other && `Looks like ${quoted(other)}: add photos of both.`,
+  ].filter(Boolean);
+}
+
+function row(label, twin) {
+  const { read_only: fixed, can_forget: separable } = state.model;
+  const recall = about("recall", label);
+  const action = (text, run) =>
+    button(text, () => act("classes", () => run(label)), {
+      label: `${text} ${label}`,
+      class: "plain",
+      off: state.work.classes,
+    });
+  const tips = twin ? [`Named almost as ${quoted(twin)}.`] : advice(label);
+  const joinTwin = () => join(label, twin, "Their names differ only by spaces or case.");
+  return h(
     "li",
-    {},
-    element(
+    { key: label },
+    h(
       "div",
       {},
-      element("bdi", {}, name),
-      element("span", { className: few ? "few" : "quiet" }, size),
+      name(label),
+      quiet(
+        count(about("classes", label), "photo"),
+        recall ? ` · recognises about ${percent(recall.estimate)}` : " · no estimate yet",
+        recall && h("span", {}, ` (${Math.round(100 * recall.low)}–${percent(recall.high)})`),
+      ),
+      !fixed && tips.length && h("p", { class: "tip" }, tips.join(" ")),
     ),
-    model.read_only ? "" : button("Rename", rename),
-    model.read_only || !model.can_forget ? "" : button("Forget", forget),
+    !fixed &&
+      h(
+        "span",
+        {},
+        twin && separable && action("Join", joinTwin),
+        action("Rename", rename),
+        separable && action("Forget", forget),
+      ),
   );
 }
 
-onChange(() => {
-  const { classes } = model;
-  $("classes").replaceChildren(...[...classes].map(row));
-  $("names").replaceChildren(...[...classes.keys()].map((value) => element("option", { value })));
-  $("class-count").textContent = classes.size || "";
-  $("no-classes").hidden = classes.size > 0;
-});
+export function classesPanel() {
+  const labels = classNames().sort(natural);
+  const alike = groupBy(labels, appearance);
+  const twin = (label) => alike.get(appearance(label)).find((other) => other !== label);
+  return panel(
+    "classes",
+    ["Classes ", h("span", { class: "quiet" }, labels.length && String(labels.length))],
+    {},
+    messages("classes"),
+    !labels.length && quiet("None yet. Each thing that you teach appears here."),
+    h("ul", { class: "list" }, labels.map((label) => row(label, twin(label)))),
+  );
+}

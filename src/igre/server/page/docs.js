@@ -1,15 +1,17 @@
 // The API's documentation, drawn from its OpenAPI document.
 
-import { $, element } from "./dom.js";
+import { $, draw, h } from "./dom.js";
 
 const openapi = await (await fetch("openapi.json")).json();
 
 /** Text in which `these` are code. */
 const prose = (text = "") =>
-  text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+  text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+const paragraphs = (text) => text.split("\n\n").map((one) => h("p", {}, prose(one)));
 
 const field = (name, schema, note) =>
-  element("li", {}, element("code", {}, name), ": ", ...shape(schema, note));
+  h("li", {}, h("code", {}, name), ": ", ...shape(schema, note));
 
 /** A schema in words, with `note` after its type and before its fields. */
 function shape(schema, note = "") {
@@ -25,33 +27,32 @@ function shape(schema, note = "") {
   const fields = Object.entries(schema.properties ?? {}).map(([name, inner]) =>
     field(name, inner, inner.description),
   );
-  const said = element("span", { className: "quiet" }, ...prose(note && ` – ${note}`));
-  return [type, said, fields.length ? element("ul", {}, ...fields) : ""];
+  const said = h("span", { class: "quiet" }, ...prose(note && ` – ${note}`));
+  return [type, said, fields.length ? h("ul", {}, ...fields) : ""];
 }
 
 const part = (title, items) =>
-  items.length ? [element("h3", {}, title), element("ul", {}, ...items)] : [];
+  items.length ? [h("h3", {}, title), h("ul", {}, ...items)] : [];
 
 const bodies = (body) =>
   Object.entries(body?.content ?? {}).map(([type, { schema }]) => field(type, schema));
 
 function section(method, path, { description, parameters = [], requestBody, responses }) {
-  return element(
+  return h(
     "section",
     {},
-    element("h2", {}, `${method.toUpperCase()} ${path}`),
-    ...description.split("\n\n").map((text) => element("p", {}, ...prose(text))),
-    ...part("Query", parameters.map((one) => field(one.name, one.schema, one.description))),
+    h("h2", {}, `${method.toUpperCase()} ${path}`),
+    paragraphs(description),
+    responses["403"] && h("p", { class: "tip" }, responses["403"].description),
+    ...part("Parameters", parameters.map((one) => field(one.name, one.schema, one.description))),
     ...part("Body", bodies(requestBody)),
     ...part("Answer", bodies(responses["200"])),
   );
 }
 
-$("about").append(...prose(openapi.info.description));
-for (const [path, operations] of Object.entries(openapi.paths)) {
-  for (const [method, operation] of Object.entries(operations)) {
-    $("operations").append(section(method, path, operation));
-  }
-}
+const operations = Object.entries(openapi.paths).flatMap(([path, methods]) =>
+  Object.entries(methods).map(([method, operation]) => section(method, path, operation)),
+);
 const refusal = shape(openapi.components.schemas.Refusal);
-$("operations").append(element("section", {}, element("h2", {}, "Refusals"), ...refusal));
+draw($("about"), paragraphs(openapi.info.description));
+draw($("operations"), [operations, h("section", {}, h("h2", {}, "Refusals"), refusal)]);

@@ -1,53 +1,53 @@
-// Small helpers for building the page. Names only ever enter it as text.
+// Describing elements, and making the page match the description. Names only ever enter as text.
 
 export const $ = (id) => document.getElementById(id);
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+/**
+ * An element. `props` are attributes, event handlers, `value`, a `key` that identifies it among
+ * its siblings, and `made`, which is called once with the real element.
+ */
+export const h = (tag, props = {}, ...children) => ({ tag, props, children });
 
-/** As in "1 photo" and "2 classes". */
-export function count(number, noun) {
-  const ending = number === 1 ? "" : noun.endsWith("s") ? "es" : "s";
-  return `${number.toLocaleString("en")} ${noun}${ending}`;
-}
+const drawn = new WeakMap(); // each node's key, and the props that it was last given
 
-export const quoted = (name) => `“${name}”`;
-
-/** The first few items, for a sentence. */
-export function some(items, most = 4) {
-  const rest = items.length > most ? ` and ${items.length - most} more` : "";
-  return items.slice(0, most).join(", ") + rest;
-}
-
-/** Show a file in an <img>. One that the browser cannot draw, such as HEIC, gets a plain tile. */
-export function preview(image, file) {
-  const url = URL.createObjectURL(file);
-  image.onload = image.onerror = (event) => {
-    URL.revokeObjectURL(url);
-    if (event.type === "error") {
-      image.onerror = null;
-      image.src = "page/photo.svg";
-    }
-  };
-  image.src = url;
-  return image;
-}
-
-/** Ask in a dialog. It gives null if cancelled, and otherwise the text typed in place of `value`. */
-export function ask({ question, consequence = "", action, danger = false, value = null }) {
-  const [dialog, reply] = [$("dialog"), $("reply")];
-  $("question").textContent = question;
-  $("consequence").textContent = consequence;
-  Object.assign($("agree"), { textContent: action, className: danger ? "danger" : "primary" });
-  Object.assign(reply, { value: value ?? "", hidden: value === null, disabled: value === null });
-  $("cancel").onclick = () => dialog.close();
-  dialog.returnValue = "";
-  dialog.showModal();
-  reply.select();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes" ? reply.value : null);
+/** Make `children` the content of `parent`. Elements that stay keep their focus and pictures. */
+export function draw(parent, children) {
+  const old = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.key, node]));
+  const nodes = keyed(children).map(([key, child]) => {
+    const node = old.get(key) ?? (child.tag ? document.createElement(child.tag) : new Text());
+    if (child.tag) update(node, child);
+    else if (node.data !== child) node.data = child;
+    drawn.set(node, { key, props: child.props });
+    if (!old.delete(key)) child.props?.made?.(node);
+    return node;
   });
+  old.forEach((node) => node.remove());
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/** Nested lists as one. A child that is left out keeps its place, so that no other's key moves. */
+function keyed(children, path = "") {
+  return children.flatMap((child, index) => {
+    if (Array.isArray(child)) return keyed(child, `${path}${index}.`);
+    const { key, id } = child?.props ?? {};
+    return child ? [[`${child.tag} ${path} ${key ?? id ?? index}`, child]] : [];
+  });
+}
+
+function update(node, { props, children }) {
+  const before = drawn.get(node)?.props ?? {};
+  draw(node, children);
+  for (const name of Object.keys({ ...before, ...props })) {
+    const value = props[name];
+    if (name === "key" || name === "made") continue;
+    if (name.startsWith("on")) node[name] = value || null;
+    else if (name === "value" && node.matches("input, select")) {
+      if (node.value !== value) node.value = value;
+    } else if (value === false || value == null) node.removeAttribute(name);
+    else if (value !== before[name]) node.setAttribute(name, value);
+  }
 }

@@ -1,120 +1,122 @@
-// The "Teach" panel: gathering photos, and teaching them.
+// The "Teach" panel: gathering photos under names, and teaching them.
 
-import { Camera } from "./camera.js";
-import { $, count, element, preview, quoted, some } from "./dom.js";
-import { onChoice, onDrop } from "./files.js";
-import { portion, teach } from "./lessons.js";
-import { meant } from "./model.js";
-import { complain, say } from "./notice.js";
+import { cameraView, closeCamera, hasCamera, openCamera, shoot } from "./camera.js";
+import { h } from "./dom.js";
+import { leftOut, newGroup, photosOf, remove, teachGroups, tiles } from "./groups.js";
+import { messages } from "./messages.js";
+import { chooser, dropping, fresh, layOut } from "./photos.js";
+import { act, classNames, render, set, state } from "./state.js";
+import { groupBy, inTurn } from "./tools.js";
+import { button, buttons, form, nameField, panel } from "./widgets.js";
+import { count, meant, tidy } from "./words.js";
 
-const THUMBNAILS = 11;
-const camera = new Camera($("teach-view"), $("teach-drop"));
-let photos = [];
+const tray = state.teach;
 
-/** A typed name holds for every photo. Without one, each takes its folder's. */
-const labelOf = (photo) => meant($("name").value.trim() || (photo.folder ?? ""));
-
-/** Why the photos cannot be taught under their folders' names, if they cannot. */
-function doubt() {
-  const cause = !$("name").value.trim() && photos.find((photo) => photo.doubt)?.doubt;
-  return cause && `${cause} Press Clear and drop just the class folders, or type one name for all.`;
+/** The tray's groups. An empty tray has an empty group, so that a name can be typed first. */
+function groups() {
+  if (!tray.groups.length) tray.groups.push(newGroup());
+  return tray.groups;
 }
 
-function add(more) {
-  if (!more.length) return say("There are no photos in that.", { bad: true });
-  keep([...photos, ...more]);
+const take = inTurn(add); // so that each drop sees the one before
+
+async function add(found) {
+  const layout = await layOut(found, true);
+  if (!layout) return;
+  tray.leftOut = [...new Set([...tray.leftOut, ...layout.leftOut])];
+  if (!layout.photos.length) throw new Error("There are no photos in that.");
+  const folders = groupBy(layout.photos, ({ folder }) => folder);
+  let repeats = 0;
+  for (const [folder, photos] of folders) {
+    const held = tray.groups.find((group) => group.folder === folder)?.photos ?? [];
+    const added = await fresh(photos, held);
+    repeats += photos.length - added.length;
+    if (added.length) place(added, folder, folders.size === 1);
+  }
+  if (repeats) state.messages.teach = { text: `${count(repeats, "photo")} had been added already.` };
 }
 
-function keep(kept, unreadable = []) {
-  photos = kept;
-  const shown = photos.slice(-THUMBNAILS);
-  const rest = photos.length - shown.length;
-  $("thumbnails").replaceChildren(
-    ...shown.map((photo) => (photo.thumbnail ??= thumbnail(photo))),
-    ...(rest ? [element("li", { className: "more" }, `+${rest}`)] : []),
+/** A name that was typed first is for loose photos, or for one folder that no class is named as. */
+function place(photos, folder = null, alone = true) {
+  let group = tray.groups.find((one) => one.folder === folder);
+  if (!group) {
+    const empty = tray.groups.find((one) => !one.photos.length);
+    const typed = alone && empty?.name.trim() && empty.name;
+    const known = folder && classNames().includes(meant(folder, classNames()));
+    group = newGroup({ folder, name: (!known && typed) || (folder ?? "") });
+    group.id = empty?.id ?? group.id; // so that its field keeps the focus
+    tray.groups = [...tray.groups.filter((one) => one.photos.length), group];
+  }
+  group.photos = [...group.photos, ...photos];
+}
+
+function submit() {
+  if (state.work.teach || !photosOf(tray.groups).length) return;
+  const unnamed = tray.groups.find(({ name }) => !tidy(name));
+  if (unnamed) {
+    render(`name-${unnamed.id}`);
+    throw new Error("Type what the photos show, then press Teach.");
+  }
+  if (hasCamera("teach")) closeCamera();
+  return teachGroups("teach", tray.groups);
+}
+
+function groupView(group) {
+  const { id, folder, photos } = group;
+  const several = tray.groups.length > 1;
+  const source = several && folder ? `From the folder “${folder}” ` : "What do the photos show? ";
+  const size = several && h("span", { class: "quiet" }, count(photos.length, "photo"));
+  const drop = () => set(tray, { groups: tray.groups.filter((other) => other !== group) });
+  return form(
+    () => several || act("teach", submit),
+    { key: id, class: "group" },
+    h("label", { for: `name-${id}` }, source, size),
+    h(
+      "div",
+      { class: "row" },
+      nameField(group, { id: `name-${id}`, placeholder: "A name, such as Lemon" }),
+      several && button("Remove", drop, { label: `Remove the group ${group.name}` }),
+    ),
+    tiles(group, "Remove", (photo) => remove(tray, group, photo)),
   );
-  $("unreadable").hidden = !unreadable.length;
-  $("unreadable-files").replaceChildren(...unreadable.map(({ path }) => element("li", {}, path)));
-  $("clear").hidden = !photos.length;
-  $("start").disabled = !photos.length;
-  const other = unreadable.length ? "the other " : "";
-  $("start").textContent = photos.length ? `Teach ${other}${count(photos.length, "photo")}` : "Teach";
-  summarise();
 }
 
-function thumbnail(photo) {
-  const onclick = () => {
-    keep(photos.filter((other) => other !== photo));
-    $(photos.length ? "start" : "name").focus();
+function sources() {
+  const useCamera = () => act("teach", () => openCamera("teach"));
+  const takePhoto = async () => {
+    place([await shoot()]);
+    tray.groups.find(({ folder }) => !folder).open = true; // the newest photo stays in sight
   };
-  const title = `Remove ${photo.path}`;
-  const image = preview(element("img", { alt: title }), photo.file);
-  return element("li", {}, element("button", { type: "button", title, onclick }, image));
+  if (hasCamera("teach")) return cameraView("Take photo", takePhoto);
+  return h(
+    "div",
+    { class: "drop" },
+    h("p", {}, "Drop photos or folders here"),
+    buttons(
+      chooser("teach", "Choose photos", take),
+      chooser("teach", "Choose a folder", take, { folder: true }),
+      button("Use camera", useCamera, { id: "teach-camera" }),
+    ),
+  );
 }
 
-function summarise() {
-  const counts = new Map();
-  for (const label of photos.map(labelOf)) counts.set(label, (counts.get(label) ?? 0) + 1);
-  const listed = some([...counts].map(([name, number]) => `${quoted(name)} (${number})`));
-  let text = counts.size === 1 ? `To teach: ${listed}.` : `One class for each folder: ${listed}.`;
-  if (counts.has("")) text = "Type above what these photos show.";
-  if (!counts.size) text = "With no name above, each folder is taught under its own name.";
-  $("summary").textContent = doubt() || text;
+export function teachPanel() {
+  const photos = photosOf(groups()).length;
+  const classes = tray.groups.length > 1 ? ` in ${count(tray.groups.length, "group")}` : "";
+  const clear = () => act("teach", () => set(tray, { groups: [], leftOut: [] }));
+  const main = { class: "primary", off: !photos || state.work.teach };
+  const text = photos ? `Teach ${count(photos, "photo")}${classes}` : "Teach";
+  return panel(
+    "teach",
+    "Teach",
+    dropping("teach", take),
+    sources(),
+    h("div", { class: "groups" }, tray.groups.map(groupView)),
+    leftOut(tray),
+    buttons(
+      button(text, () => act("teach", submit), main),
+      (photos || tray.leftOut.length) && button("Clear", clear),
+    ),
+    messages("teach"),
+  );
 }
-
-function showProgress(stage, share) {
-  $("stage").textContent = stage;
-  if (share === null) $("progress").removeAttribute("value");
-  else $("progress").value = share;
-}
-
-async function start(event) {
-  event.preventDefault();
-  if (doubt()) return say(doubt(), { bad: true });
-  for (const photo of photos) photo.label = labelOf(photo);
-  if (photos.some(({ label }) => !label)) {
-    say("Type what the photos show, then press Teach.", { bad: true });
-    return $("name").focus();
-  }
-  camera.stop();
-  say("");
-  [$("lesson-fields").disabled, $("working").hidden] = [true, false];
-  $("working").scrollIntoView({ block: "nearest" });
-  let waiting = photos;
-  let sending = [];
-  try {
-    while (waiting.length) {
-      sending = portion(waiting);
-      await teach(sending, showProgress);
-      const taught = new Set(sending);
-      waiting = waiting.slice(sending.length);
-      keep(photos.filter((photo) => !taught.has(photo)));
-    }
-    $("name").value = "";
-  } catch (error) {
-    const bad = new Set(error.unreadable?.map(({ index }) => sending[index]));
-    if (!bad.size) complain(error);
-    keep(photos.filter((photo) => !bad.has(photo)), [...bad]);
-  }
-  [$("lesson-fields").disabled, $("working").hidden] = [false, true];
-  // The heading, since focus in the name field would open a phone's keyboard.
-  $(photos.length ? "start" : "teach-title").focus();
-}
-
-onDrop($("teach"), add, complain);
-onChoice($("choose-photos"), $("photos"), add);
-onChoice($("choose-folder"), $("folder"), add);
-$("teach-camera").onclick = () => camera.start().then(() => $("shoot").focus(), complain);
-$("teach-camera-off").onclick = () => {
-  camera.stop();
-  $("teach-camera").focus();
-};
-$("shoot").onclick = async () => add([{ file: await camera.shoot(), path: "camera photo" }]);
-$("clear").onclick = () => {
-  keep([]);
-  $("name").focus();
-};
-$("name").oninput = summarise;
-$("lesson").onsubmit = start;
-addEventListener("beforeunload", (event) => photos.length && event.preventDefault());
-keep([]);
