@@ -14,7 +14,7 @@ from igre.errors import DataError
 from igre.learning.learner import Learner
 from igre.learning.scenes import squared_distances
 
-_ALIKE = 0.25  # of the variance within classes: the squared gap between two means that are alike
+_ALIKE = 0.1  # of the variance within classes: the squared gap between two means that are alike
 
 
 class Side(NamedTuple):

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from igre.generators.summary import Summary
+from igre.generators.summary import USUAL_WIDTH, Summary
 from igre.types import Array
 
 VARIANCE_FLOOR = 1e-4
 """Keeps the covariance invertible when every class has one image, or identical ones."""
-USUAL_WIDTH = 384
-"""Wider embeddings are treated as this wide, since they vary in no more directions."""
 
-_LEAST_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.35, 3, 0.1
+# The early layers' weight is full once classes average 7 images and vary by a tenth of their gaps.
+_LEAST_WEIGHT, _FULL_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.35, 1.3, 6, 0.1
 _BLOCK_ROWS = 4096
 
 
@@ -38,7 +37,7 @@ class SharedNoise:
             between = np.stack([one.mean[-early:] for one in summaries]).var(axis=0).mean()
             spread = variances[-early:].mean() / (_FULL_SPREAD * between + 1e-12)
             shown = min(freedom / len(summaries) / _FULL_FREEDOM, spread, 1)
-            weights[-early:] = (_LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * shown) ** 2
+            weights[-early:] = (_LEAST_WEIGHT + (_FULL_WEIGHT - _LEAST_WEIGHT) * shown) ** 2
         target = (shrinkage * (weights * variances).mean() + VARIANCE_FLOOR) / weights
         self.diagonal = target + self.share * sum(one.votes * one.leftover for one in summaries)
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from igre.types import Array
 
+USUAL_WIDTH = 384
+"""Wider embeddings are treated as this wide, since they vary in no more directions."""
+
 _OVERSAMPLING, _POWER_STEPS = 16, 2
 
 
@@ -71,7 +74,8 @@ class Summary:
         The shared noise already holds their average, so the cap keeps a large class from
         counting them twice.
         """
-        return min(self.count / (4 * len(self.mean)), 0.25)
+        usual = min(width := len(self.mean), USUAL_WIDTH)
+        return min(self.count / usual, usual / width) / 4
 
     @classmethod
     def _truncated(

@@ -4,7 +4,7 @@ The images are gone by the next lesson, so each class keeps sums over them inste
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from igre.errors import SettingsError
-from igre.generators.noise import USUAL_WIDTH
+from igre.generators.summary import USUAL_WIDTH
 from igre.types import Array
 
 DEFAULT_REJECT = 0.05
@@ -24,7 +24,7 @@ MOST_HELD = 40
 """The scenes of a class that a lesson holds out, and that count when classes are pooled."""
 MARGIN_SUMS = 5
 _UNSEEN_ERROR = 0.045
-_LEAST_MARGINS = 20
+_LEAST_MARGINS, _MOST_GROWTH = 20, 2.5
 
 # What to assume until held-out images say otherwise. The distance is per dimension.
 _PRIOR_SHARPNESS = 0.3
@@ -107,12 +107,15 @@ class Calibration:
     """Between a large distance and a small margin."""
 
     @classmethod
-    def pooled(cls, evidence: Collection[Evidence], bayes: bool, width: int) -> Self:
+    def pooled(
+        cls, evidence: Collection[Evidence], scenes: Sequence[float], bayes: bool, width: int
+    ) -> Self:
         """Pool the classes' evidence, for the `bayes` head or a replay head.
 
         Later images, from another day or camera, are harder than held-out ones. A replay head's
         scores grow with distance, so it is trusted less beyond the usual distance. `bayes` allows
         for distance itself, and is instead taken to make a few errors that no fold can show.
+        `scenes` are each class's scenes now, which corrections may have added to.
         """
         rows = np.array([one.row for one in evidence])
         # However often one class is taught, it does not outvote the others.
@@ -126,6 +129,9 @@ class Calibration:
                 accuracy = 1 - math.hypot(1 - accuracy, _UNSEEN_ERROR)
             curve = total.confidence / total.contested
             sharpness = 2 ** float(np.interp(accuracy, curve, np.log2(SHARPNESSES)))
+            if bayes:  # classes that have grown since their exams are right more often by now
+                grown = np.minimum(scenes, MOST_HELD)[rows[:, 0] > 0].sum() / total.held
+                sharpness *= min(max(grown, 1), _MOST_GROWTH) ** 0.75
         count = total.held + _PRIOR_IMAGES
         mean = (total.distance + _PRIOR_IMAGES * _PRIOR_MEAN) / count
         squares = total.distance_squared + _PRIOR_IMAGES * (_PRIOR_MEAN**2 + _PRIOR_DEVIATION**2)

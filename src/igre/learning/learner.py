@@ -146,9 +146,10 @@ class Learner:
         """What the held-out images of all classes show."""
         if self._calibration is None:
             evidence = [record.evidence for record in self.records.values()]
+            scenes = [record.scenes for record in self.records.values()]
             assert self.scaling is not None
             bayes = self.recipe.head == "bayes"
-            self._calibration = Calibration.pooled(evidence, bayes, self.scaling.width)
+            self._calibration = Calibration.pooled(evidence, scenes, bayes, self.scaling.width)
         return self._calibration
 
     def judge(self, embeddings: Array) -> Iterator[tuple[Array, Array]]:

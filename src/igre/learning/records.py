@@ -41,13 +41,13 @@ class Record:
         )
 
     def recall(self) -> Recall | None:
-        """Laplace's estimate from the held-out scenes, with Agresti and Coull's 95% interval."""
+        """Laplace's estimate from the held-out scenes, with Agresti and Coull's 99% interval."""
         held, correct = self.evidence.contested, self.evidence.correct
         if held < LEAST_SCENES:
             return None
         trusted = min(held, _MOST_TRUSTED)
         centre = (trusted * correct / held + 2) / (trusted + 4)
-        reach = 1.96 * (centre * (1 - centre) / (trusted + 4)) ** 0.5
+        reach = 2.58 * (centre * (1 - centre) / (trusted + 4)) ** 0.5
         return Recall((correct + 1) / (held + 2), max(centre - reach, 0), min(centre + reach, 1))
 
 
