@@ -87,9 +87,10 @@ def test_a_lesson_is_followed_through_renames_joins_and_replacements(run, path):
     Classifier.undo(path, relearned)
     Classifier.undo(path, added)
     assert classes(path) == {"b": 12, "z": 14}
-    renaming = next(one for one in Classifier.history(path) if one["kind"] == "rename")
-    assert not renaming["can_undo"]
-    assert "builds on it" in run("undo", path, "--change", renaming["id"], status=1).err
+    ids = {one["kind"]: one["id"] for one in Classifier.history(path)}
+    assert "builds on it" in run("undo", path, "--change", ids["join"], status=1).err
+    Classifier.undo(path, ids["rename"])
+    assert classes(path) == {"a": 14, "b": 12}
 
 
 def test_abp_undoes_in_order(run, tmp_path):

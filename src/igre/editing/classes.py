@@ -13,7 +13,7 @@ def renamed(learner: Learner, log: Log, old: str, new: str) -> Edit:
     """The model with a class under a name that no other has."""
     learner = copy.copy(learner)
     learner.rename(old, new)
-    return Edit(learner, _relabelled(log, old, new), [])
+    return Edit(learner, log.relabelled(old, new), [])
 
 
 def joined(learner: Learner, log: Log, photos: Photos, old: str, new: str) -> Edit:
@@ -25,7 +25,7 @@ def joined(learner: Learner, log: Log, photos: Photos, old: str, new: str) -> Ed
         if all(own) and set.union(*own) <= photos.prints(log.classes[second]):
             wanted = log.edited(log.of([first]))
             break
-    edit = rebuilt(learner, log, _relabelled(wanted, old, new), [])
+    edit = rebuilt(learner, log, wanted.relabelled(old, new), [])
     # Their held-out images were marked wrong for telling the two apart badly.
     edit.learner.put({new: edit.learner.holding(new).uncontested()})
     return edit
@@ -37,7 +37,3 @@ def forgotten(learner: Learner, log: Log, labels: Collection[str], parts: Collec
     return rebuilt(
         learner, log, log.edited(log.of(labels), marks=dict.fromkeys(parts, FORGOTTEN)), []
     )
-
-
-def _relabelled(log: Log, old: str, new: str) -> Log:
-    return log.edited(into=[part._replace(label=new) for part in log.of([old])])

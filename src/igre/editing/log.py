@@ -94,3 +94,7 @@ class Log:
             marks = {key: self.marks.get(key, 0) + 1 for key in moved}
         ordered = dict(sorted(parts.items(), key=lambda item: item[1].time))
         return Log(ordered, {key: mark for key, mark in {**self.marks, **marks}.items() if mark})
+
+    def relabelled(self, old: str, new: str) -> "Log":
+        """The log with the parts of one class under another name."""
+        return self.edited(into=[part._replace(label=new) for part in self.of([old])])

@@ -57,6 +57,9 @@ def listed(changes: list[Change]) -> list[dict[str, Any]]:
 
 def without(log: Log, changes: list[Change], target: Change) -> Log:
     """The log as it would be if a change had never been made."""
+    if target.kind == "rename" and len(target.renamed) == 1:  # later lessons go along
+        ((old, new),) = target.renamed.items()
+        return log.relabelled(new, old)
     back, others = target.before, _undone(changes) - {target.origin}
     for later in reversed(_since(changes, target)):
         relearned = (
@@ -84,7 +87,10 @@ def _obstacle(changes: list[Change], target: Change) -> str | None:
     for later in _since(changes, target):
         if target.is_whole or later.is_whole:
             return f"This model's changes are taken back in order, and {later.id} came later."
-        if target.kind != "learn" and target.labels & later.labels:
+        shared = target.labels & later.labels
+        if target.kind == "rename" and later.kind == "learn":
+            shared -= set(target.renamed.values())
+        if shared and target.kind != "learn":
             return f"The later change {later.id} builds on it. Take that back first."
     return None
 
