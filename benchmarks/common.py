@@ -95,8 +95,9 @@ def embedded(name, split, backbone, most=None, precision="auto"):
 
 
 def cifar10_files():
-    """ResNet-50 embeddings of all of CIFAR-10."""
-    return [embedded("cifar10", split, "resnet50.tv_in1k") for split in ("train", "test")]
+    """ResNet-50 embeddings of 1,000 training images a class, and of every test image."""
+    sizes = {"train": 1000, "test": None}
+    return [embedded("cifar10", split, "resnet50.tv_in1k", sizes[split]) for split in sizes]
 
 
 def scenario(train, test, method, base, tasks, seeds=1, attributes=None, **settings):

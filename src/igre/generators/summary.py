@@ -75,7 +75,7 @@ class Summary:
         counting them twice.
         """
         usual = min(width := len(self.mean), USUAL_WIDTH)
-        return min(self.count / usual, usual / width) / 4
+        return min(self.count / (4 * usual), max(usual / (4 * width), 0.1))
 
     @classmethod
     def _truncated(
