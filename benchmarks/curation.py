@@ -20,7 +20,7 @@ from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import normalize
 
-from igre import Classifier
+from igre import Classifier, checking
 from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Embeddings
 from igre.data.embeddings import read_embeddings
@@ -172,18 +172,21 @@ def grouping_cost(count):
 
 
 def lesson_cost(title, lesson):
-    def without():
-        with mock.patch("igre.checking.find", return_value=[]):
-            taught(lesson)
+    """Teach a lesson, and return the time that its check took and the suspects."""
+    find, found = checking.find, {}
 
-    plain = min(seconds(without) for _ in range(2))
-    checked = min(seconds(taught, lesson) for _ in range(2))
-    row(title, f"{plain:.1f} s", f"{checked:.1f} s with the check")
-    return checked - plain
+    def timed(*arguments, **options):
+        found["time"] = seconds(lambda: found.update(suspects=find(*arguments, **options)))
+        return found["suspects"]
+
+    with mock.patch.object(checking, "find", timed):
+        whole = seconds(taught, lesson)
+    row(title, f"{whole:.1f} s", f"of which the check {found['time']:.1f} s")
+    return found["time"], found["suspects"]
 
 
 def speed():
-    photos, model = images("grocery", "train").subset(range(0, 2000, 20)), Classifier(BACKBONE)
+    photos, model = images("grocery", "train").subset(range(0, 2000, 40)), Classifier(BACKBONE)
     model.embed(photos.subset([0]))
     each = seconds(model.embed, photos) / len(photos.sources)
     row("Embedding a photo", f"{1000 * each:.0f} ms")
@@ -192,26 +195,22 @@ def speed():
             taken, peak = fresh.submit(grouping_cost, count).result()
         share = f"{taken / (each * count):.1%} of embedding them"
         row(f"Grouping {count:,}", f"{taken:.1f} s", share, f"{peak:.1f} GB")
-    added = lesson_cost("A lesson of Grocery's embeddings", lesson := split("grocery", "train"))
+    added, _ = lesson_cost("A lesson of Grocery's embeddings", lesson := split("grocery", "train"))
     row("The check", f"{added / (each * len(lesson.values)):.1%} of embedding its photos")
 
 
 def large():
-    """Lessons of embeddings that are too large to be checked in full, and a large pile."""
+    """Lessons of embeddings that are too large to be checked in full."""
     values, truth = arrays(given("cifar100-resnet18", "train"))
-    lesson_cost("50,000 embeddings", Embeddings(values, truth.tolist()))
+    changed, wrong = spoiled(truth, 0)
+    _, in_lesson = lesson_cost("50,000 embeddings", lesson := Embeddings(values, changed))
+    for title, suspects in {"learn": in_lesson, "check": Classifier().check(lesson)}.items():
+        hits = len(wrong & {one.index for one in suspects})
+        row(title, f"{hits / len(wrong):.0%} found", f"{hits / len(suspects):.0%} of flags right")
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(5000, 1, 384)) + rng.normal(size=(5000, 10, 384))
     names = np.arange(5000).repeat(10).astype(str).tolist()
     lesson_cost("5,000 classes", Embeddings(rows.reshape(-1, 384).astype(np.float32), names))
-    changed, wrong = spoiled(truth, 0)
-    lesson = Embeddings(values, changed)
-    for title, suspects in {
-        "learn": Classifier().learn(lesson).suspects,
-        "check": Classifier().check(lesson),
-    }.items():
-        hits = len(wrong & {one.index for one in suspects})
-        row(title, f"{hits / len(wrong):.0%} found", f"{hits / len(suspects):.0%} of flags right")
 
 
 if __name__ == "__main__":
