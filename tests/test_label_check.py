@@ -65,6 +65,8 @@ def test_one_photo_under_two_labels_is_named_twice_the_wrong_copy_first():
     wrong, right = Classifier().check(values[[*range(60), 5, 7]], [*labels, "c", "a"])
     assert (wrong.index, wrong.suggested, wrong.same_as) == (60, "a", "#5")
     assert (right.index, right.suggested, right.same_as) == (5, "c", "#60")
+    wrong, right = Classifier().check(values[[*range(60), 45]], [*labels, "a"])
+    assert [(x.index, x.score) for x in (wrong, right)] == [(60, 1), (45, 0.5)]
     assert len(Classifier().check(values[[0, 0]], ["a", "b"])) == 2
 
 

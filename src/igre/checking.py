@@ -72,16 +72,20 @@ def find(
     """The rows that fit another class far better, and those that are under two labels."""
     values, by_label = rows.values, rows.by_label
     labels = {row: label for label, members in by_label.items() for row in members.tolist()}
+    conflicts = [x for x in _copies(values, list(labels)) if len({labels[row] for row in x}) > 1]
+    # A photo's copies would vouch for each other's labels, so only its first is judged.
+    if spare := [row for copies in conflicts for row in copies[1:]]:
+        kept = ((label, np.setdiff1d(members, spare)) for label, members in by_label.items())
+        by_label = {label: members for label, members in kept if len(members)}
     odds, suggested, twins = dict[int, float](), dict[int, str](), dict[int, int]()
     for one in doubts(values, by_label, scaling.apply, known, early, quick, progress):
         odds[one.row], suggested[one.row] = one.odds, one.suggested
-    for copies in _copies(values, list(labels)):
-        copies.sort(key=lambda row: odds.get(row, 0))
-        best = copies[0]
-        others = [row for row in copies if labels[row] != labels[best]]
-        for row in copies if others else ():
-            twins[row] = others[0] if labels[row] == labels[best] else best
-            odds[row], suggested[row] = odds.get(row, 0), labels[twins[row]]
+    for copies in conflicts:
+        best = next((x for x in copies if labels[x] == suggested.get(copies[0])), copies[0])
+        other = next(row for row in copies if labels[row] != labels[best])
+        for row in copies:
+            twins[row], odds[row] = (other, 0) if labels[row] == labels[best] else (best, math.inf)
+            suggested[row] = labels[twins[row]]
     return [
         Suspect(
             *naming(row),

@@ -53,7 +53,7 @@ def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
             "Look at them before you delete the photos: `igre check DATA --report FILE.html` shows "
             f"them as pictures. To mend a label, move the photo and teach again after: {command}"
         )
-    if report.change and (doubts or alike):
+    elif report.change and (doubts or alike):
         output.note(f"If a name was wrong, use `igre rename`, or take the lesson back: {command}")
 
 

@@ -24,6 +24,7 @@ FEWEST_PEERS = 2
 
 _COMPANY = 1000  # rows drawn at random for each fit, when the others are chosen for being odd
 _KNOWN_FACTORS, _RIVALS, _SCREEN_WIDTH = 1500, 16, 48
+_SEED = 0x16E5  # not 0, with which the data's owner may have drawn the very same rows
 _WRONG_SHARE = 0.05
 _SHARPNESSES = 2 ** np.arange(-2, 10, 0.25, dtype=np.float32)
 _USUAL_SHARPNESS = 35  # what photos have shown; it decides when there are few rows
@@ -58,7 +59,7 @@ def doubts(
         return []
     company, blocks = np.flatnonzero(classes.of_row >= 0), [np.arange(0)]
     if len(company) > BLOCK:
-        company, rest = np.split(np.random.default_rng(0).permutation(company), [_COMPANY])
+        company, rest = np.split(np.random.default_rng(_SEED).permutation(company), [_COMPANY])
         order, size = rest[np.argsort(-_screen(values, rest, scale, classes))], BLOCK - _COMPANY
         blocks = [order[at : at + size] for at in range(0, 1 if quick else len(order), size)]
     found: dict[int, Doubt] = {}
