@@ -93,19 +93,18 @@ def frames():
 def merges():
     """Each day, two copies of a model are each given two corrections, and merged."""
     row("start", "histories", "images", "accuracy", "one model's images", "its accuracy")
-    pool, test = data("grocery", "train"), data("grocery", "test")
-    for title, start in {
-        "five images": few(pool, 5),
-        "catalogue": data("grocery", "catalogue"),
-    }.items():
+    starts = {"grocery, catalogue": ("grocery", data("grocery", "catalogue"))}
+    starts |= {f"{x}, five images": (x, few(data(x, "train"), 5)) for x in ("grocery", "tomato")}
+    for title, (name, start) in starts.items():
+        pool, test = data(name, "train"), data(name, "test")
         for keep in (True, False):
             with tempfile.TemporaryDirectory() as folder:
                 one, shop = taught(start), Path(folder) / "shop.igre"
                 one.save(shop)
                 unused = np.flatnonzero(rank_in_class(pool.labels) >= 5)
                 photos = misjudged(one, pool, np.random.default_rng(0).permutation(unused))
-                for _ in range(20):
-                    copies = [shutil.copy(shop, shop.with_stem(name)) for name in ("till", "store")]
+                for _ in range(20 if name == "grocery" else 7):
+                    copies = [shutil.copy(shop, shop.with_stem(x)) for x in ("till", "store")]
                     for path in copies * 2:
                         one.learn(photo := next(photos))
                         with igre.Classifier.editing(path) as model:

@@ -161,22 +161,17 @@ def unknown():
 
 
 def precision():
-    """int8 against float32, on the birds."""
+    """int8 against float32, over all the test photos of three sets."""
     row("backbone", "taught in", "used in int8", "used in float32")
     for backbone in ("base", "small"):
-        files = {
-            kind: [
-                read_embeddings(embedded("birds", x, backbone, precision=kind))
-                for x in ("train", "test")
-            ]
-            for kind in ("auto", "float32")
-        }
-        for kind, (train, _) in files.items():
-            row(
-                backbone,
-                kind,
-                *(f"{scores(train, test)['accuracy']:.1%}" for _, test in files.values()),
-            )
+        for taught_in in ("auto", "float32"):
+            right = {"auto": [], "float32": []}
+            for name in ("birds", "eurosat", "tomato"):
+                model = taught(read_embeddings(embedded(name, "train", backbone, None, taught_in)))
+                for used_in, answers in right.items():
+                    found = evaluate(model, embedded(name, "test", backbone, None, used_in))
+                    answers += list(found.truth == found.predicted)
+            row(backbone, taught_in, *(f"{np.mean(each):.1%}" for each in right.values()))
 
 
 if __name__ == "__main__":

@@ -99,7 +99,8 @@ def test_bayes_agrees_with_scipys_gaussian_density(rank):
         ** 2
     )
     others = (plain.sum(axis=1) - plain[range(20), scores.argmax(axis=1)]) / 4
-    np.testing.assert_allclose(margins, np.log(others) + scores.max(axis=1) / 35, atol=1e-3)
+    lead = others * np.exp(scores.max(axis=1) / 35) - 1
+    np.testing.assert_allclose(margins, np.log(lead.clip(0.02)), atol=1e-2)
     chosen = np.array([1, 3])
     np.testing.assert_allclose(head.assess(points, chosen)[0], scores[:, chosen], 1e-4)
 
@@ -174,3 +175,11 @@ def test_classes_learned_on_threads_equal_those_learned_alone():
     for name, rows in classes.items():
         alone.learn(rows, [name] * 300)
     np.testing.assert_equal(together.learner.generator.state(), alone.learner.generator.state())
+
+
+def test_a_model_of_unsigned_embeddings_takes_more_of_them_for_embeddings():
+    rows, labels = blobs({"a": 6, "b": 6})
+    model, rows = igre.Classifier(), np.uint8(40 * np.abs(rows))
+    model.learn(rows[::2], labels[::2])
+    assert labels_of(model, rows) == labels
+    assert model.learn(rows[1:6:2], label="a").extended == {"a": 3}

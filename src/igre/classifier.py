@@ -112,7 +112,9 @@ class Classifier(Model):
         unless `skip_unreadable` leaves it out and lists it in the report.
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
-        parts = read_labelled(data, labels, Reading(label, classes, encoding, images=images))
+        parts = read_labelled(
+            _as_meant(self, data), labels, Reading(label, classes, encoding, images=images)
+        )
         _, report = lesson.teach(
             self, lesson.Lesson(parts, replace, table, as_names(without_images), skip_unreadable)
         )
@@ -146,7 +148,7 @@ class Classifier(Model):
         asked = top, novelty_limit(reject), min_confidence
         results: list[Prediction] = []
         self.learner.decider(self.progress)
-        for part in read_unlabelled(inputs, encoding, images):
+        for part in read_unlabelled(_as_meant(self, inputs), encoding, images):
             if isinstance(part, Embeddings):
                 self.backbone.origin([part])
                 names = part.inputs or [f"#{row}" for row in range(len(part.values))]
@@ -172,7 +174,7 @@ class Classifier(Model):
         """
         from igre import piles  # SciPy, which predicting does without
 
-        parts = read_unlabelled(inputs, encoding, images)
+        parts = read_unlabelled(_as_meant(self, inputs), encoding, images)
         return piles.group(self, parts, groups, None if folder is None else Path(folder)).rows
 
     def sort(
@@ -192,7 +194,7 @@ class Classifier(Model):
         """
         from igre import piles
 
-        parts = read_unlabelled(inputs, encoding, images)
+        parts = read_unlabelled(_as_meant(self, inputs), encoding, images)
         out = None if folder is None else Path(folder)
         return piles.sort(self, parts, min_confidence, reject, top, out).rows
 
@@ -211,7 +213,9 @@ class Classifier(Model):
 
         It takes what `learn` takes. The model's own classes, if it has any, can be suggested too.
         """
-        parts = read_labelled(data, labels, Reading(label, classes, encoding, images=images))
+        parts = read_labelled(
+            _as_meant(self, data), labels, Reading(label, classes, encoding, images=images)
+        )
         checked = checking.check(self, parts)
         if (unreadable := checked.embedded.data.unreadable) and not skip_unreadable:
             raise embedding.unreadable_error(
@@ -358,6 +362,14 @@ class Classifier(Model):
                 yield Prediction(images.name(index), error=str(outcome))
             else:
                 yield from predictions(self.learner, outcome[None], [images.name(index)], *asked)
+
+
+def _as_meant(model: Model, data: Any) -> Any:
+    """A matrix of unsigned integers is a grey image, unless it fits the model as embeddings."""
+    is_unsigned = isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind == "u"
+    scaling = model.learner.scaling
+    fits = is_unsigned and scaling and scaling.root and scaling.width == data.shape[1]
+    return data.astype(np.float32) if fits else data
 
 
 def _side(model: Model) -> Side:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from igre.heads.anchors import SEEN_FACTOR, Anchors
-from igre.heads.bayes import LEAST_DISTANCE, BayesHead
+from igre.heads.bayes import LEAST_DISTANCE, LEAST_LEAD, BayesHead
 from igre.heads.confidence import GAP_POWER, Calibration
 from igre.heads.replay import ReplayHead
 from igre.learning.scaling import Scaling
@@ -88,10 +88,11 @@ def _bayes(head: BayesHead, storage: DTypeLike) -> Step:
         winners_plain = Gather(plain, winner)
         others_total = Sub(total, winners_plain)
         others_mean = Div(others_total, others)
-        others_floored = Max(others_mean, least_distance)
         winners_distance = Gather(distances, winner)
-        ratio = Div(others_floored, winners_distance)
-        margin = Log(ratio)
+        ratio = Div(others_mean, winners_distance)
+        lead = Sub(ratio, one)
+        floored_lead = Max(lead, least_lead)
+        margin = Log(floored_lead)
         """,
         {
             "centre": _real(head.centre),
@@ -101,6 +102,7 @@ def _bayes(head: BayesHead, storage: DTypeLike) -> Step:
             "projections": projections,
             "projected_means": _real(projected_means),
             "least_distance": _real(LEAST_DISTANCE),
+            "least_lead": _real(LEAST_LEAD),
             "allowances": _real(np.exp(head.log_dets / width) / head.widening),
             "minus_half_width": _real(-width / 2),
             "others": _real(max(classes - 1, 1)),

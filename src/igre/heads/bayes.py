@@ -8,7 +8,7 @@ from igre.generators.summary import Summary
 from igre.heads.whitening import Whitener
 from igre.types import Array
 
-LEAST_DISTANCE = 1e-3
+LEAST_DISTANCE, LEAST_LEAD = 1e-3, 0.02
 SHORTLIST = 64
 """Only an input's nearest classes are scored with their own factors, which are costly to whiten."""
 _BLOCK = 128  # classes scored at a time, so that memory does not grow with classes x factors
@@ -44,7 +44,8 @@ class BayesHead:
     def assess(self, embeddings: Array, classes: Array | None = None) -> tuple[Array, Array]:
         """Scores (n, classes) for all classes or those with the given indices, and margins (n,).
 
-        A margin is the log of how much nearer the best class is than the others are on average.
+        The lead is how much further the other classes are, on average, as a share of the best
+        one's D. A margin is its log, which is close to normally distributed.
         """
         classes = np.arange(len(self.means)) if classes is None else classes
         whitened = self.whiten(embeddings - self.centre)
@@ -56,7 +57,7 @@ class BayesHead:
         # The means are centred, so the average distance to them needs no sum over classes.
         total = len(self.means) * (lengths + self._mean_norm)
         others = (total - np.take_along_axis(plain, best, 1)[:, 0]) / max(len(self.means) - 1, 1)
-        margins = np.log(np.maximum(others, LEAST_DISTANCE) / distances.min(axis=1))
+        margins = np.log(np.maximum(others / distances.min(axis=1) - 1, LEAST_LEAD))
         return -len(self.centre) / 2 * np.log(distances), margins
 
     def projections(self) -> list[Array]:

@@ -36,16 +36,13 @@ def editing(path: Path, open_model: Callable[[], M], progress: Progress) -> Iter
 
 def is_current(model: Model, path: Path) -> bool:
     """Whether a file is as the model last saw it, or is absent and was never seen."""
-    previous = _header_of(path)
-    return version(model, path) == (previous and previous.header.checksum) and bool(
-        previous or not path.exists()
-    )
+    return _is_as_seen(model, path, _header_of(path))
 
 
 def save(model: Model, path: Path, overwrite: bool = False) -> None:
     """Replace a locked file. Unless `overwrite`, it must hold what the model last saw there."""
     previous, seen = _header_of(path), version(model, path)
-    is_other = path.exists() and not is_current(model, path)
+    is_other = path.exists() and not _is_as_seen(model, path, previous)
     if is_other and not overwrite:
         raise ModelFileError(
             f"{path} has changed since this model was loaded. Load it again and repeat "
@@ -109,6 +106,11 @@ def write(
         raise unwritable(path, error) from error
     history.sweep(header, worth_keeping(photos, log) if forgets else None)
     return header
+
+
+def _is_as_seen(model: Model, path: Path, found: Stored | None) -> bool:
+    seen = version(model, path)
+    return found.header.checksum == seen if found else seen is None and not path.exists()
 
 
 def _header_of(path: Path) -> Stored | None:
