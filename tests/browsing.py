@@ -1,6 +1,7 @@
 """Fixtures and gestures for the tests of the page.
 
-They run in Chromium or, with IGRE_BROWSER=firefox, in Firefox.
+They run in Chromium. IGRE_BROWSER=firefox uses Firefox ESR instead, which Playwright 1.60 can
+drive and 1.66 cannot.
 
 PYTEST_DONT_REWRITE, since tests import this module before they load it as a plugin.
 """
@@ -46,8 +47,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that must raise no error, break no policy, and load nothing from other hosts."""
-    as_they_are = ("color_scheme", "contrast", "forced_colors", "reduced_motion")  # for Firefox
-    context = browser.new_context(**dict.fromkeys(as_they_are, "null"))
+    context = browser.new_context()
     page, faults = context.new_page(), []
     own = ("http://127.0.0.1:", "blob:")
     page.on("pageerror", lambda error: faults.append(error))

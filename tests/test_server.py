@@ -201,7 +201,9 @@ def test_openapi_describes_every_endpoint(empty):
 def test_the_command_prints_its_link_and_stops_cleanly(path, tiny):
     command = [sys.executable, "-m", "igre", "serve", path, "--port", "0", "--backbone", tiny]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--token", "s3cret"], **pipes) as server:
+    with subprocess.Popen(
+        [*command, "--token", "s3cret", "--min-confidence", "0.9"], **pipes
+    ) as server:
         try:
             url, fragment = server.stdout.readline().strip().split("#")
             answer = httpx.post(
@@ -211,11 +213,13 @@ def test_the_command_prints_its_link_and_stops_cleanly(path, tiny):
                 timeout=120,
                 trust_env=False,
             )
+            paths = httpx.get(url + "openapi.json", trust_env=False).json()["paths"]
         finally:
             server.send_signal(signal.SIGINT)
         log = server.stderr.read()
     assert (url.startswith("http://127.0.0.1:"), fragment) == (True, "token=s3cret")
     assert answer.json()["added"] == Classifier.load(path).classes == {"red": 1}
+    assert paths["/sort"]["post"]["parameters"][0]["schema"]["default"] == 0.9
     assert "POST /learn 200" in log
     assert "s3cret" not in log and "Traceback" not in log
     assert server.returncode == 0
