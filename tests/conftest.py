@@ -2,19 +2,41 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from helpers import COLOURS, write_photos
 from hypothesis import settings
+from tiny_backbone import write_tiny
 
+from igre import IgreError
 from igre.cli import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# The page's tests cannot even be imported without Playwright.
+collect_ignore_glob = [] if find_spec("playwright") else ["test_page*.py"]
+
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On a plain install, skip a test at the point where igre asks for PyTorch.
+
+    What must work without it is held by test_base_install.py, where nothing is excused.
+    """
+    try:
+        return (yield)
+    except (IgreError, AssertionError) as error:
+        need = re.search(r"[\w ]+ needs the 'torch' extra", str(error))
+        if not need or find_spec("torch") or item.path.name == "test_base_install.py":
+            raise
+        pytest.skip(need[0].strip())
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,27 +61,9 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
+def tiny(tmp_path_factory, cache):
     """The folder of a small backbone with random weights, which tells colours apart."""
-    timm = pytest.importorskip("timm", reason="needs the torch extra")
-    import torch
-    from safetensors.torch import save_file
-
-    folder = tmp_path_factory.mktemp("tiny-backbone")
-    torch.manual_seed(0)
-    arguments = {"depth": 2, "embed_dim": 48}
-    network = timm.create_model("vit_tiny_patch16_224", img_size=32, num_classes=0, **arguments)
-    for block in network.blocks:  # as initialised, attention barely reaches the class token
-        block.attn.proj.weight.data *= 20
-    save_file(network.state_dict(), folder / "model.safetensors")
-    preprocessing = {"input_size": [3, 32, 32], "fixed_input_size": True, "num_classes": 0}
-    config = {
-        "architecture": "vit_tiny_patch16_224",
-        "model_args": arguments,
-        "pretrained_cfg": preprocessing | {"mean": [0.5] * 3, "std": [0.5] * 3},
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    return write_tiny(tmp_path_factory.mktemp("tiny-backbone"))
 
 
 @pytest.fixture

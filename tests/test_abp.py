@@ -1,11 +1,14 @@
 """Alternating back-propagation, against autograd and exact posteriors."""
 
+# ruff: noqa: E402
+
 import itertools
 
 import numpy as np
 import pytest
-import torch
 from helpers import QUICK_ABP, blobs, labels_of, write_blobs
+
+torch = pytest.importorskip("torch", reason="needs the torch extra")
 
 import igre
 from igre.generators.abp import AbpGenerator

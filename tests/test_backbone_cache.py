@@ -166,8 +166,7 @@ def test_two_processes_can_prepare_a_backbone_at_once(published, photos, own_cac
 
 def failing_export(monkeypatch, cause):
     """Make PyTorch's exporter fail as it does, with the cause wrapped. Returns its calls."""
-    import torch
-
+    torch = pytest.importorskip("torch")
     calls = []
 
     def export(*_, **__):
@@ -199,8 +198,7 @@ def test_a_passing_failure_is_not_remembered(tiny, own_cache, monkeypatch, cause
 def test_an_interrupted_export_leaves_nothing_and_unsafe_int8_is_not_used(
     tiny, tmp_path, monkeypatch
 ):
-    from igre.backbones.torch import conversion
-
+    conversion = pytest.importorskip("igre.backbones.torch.conversion")
     float32 = graph(spec := store.find(str(tiny)), "float32", silent)
     monkeypatch.setenv("IGRE_CACHE", str(tmp_path))
 

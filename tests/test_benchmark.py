@@ -15,8 +15,6 @@ from igre import DataError
 from igre.data.published import read_published
 from igre.evaluation import benchmark, metrics
 from igre.evaluation.comparison import runner
-from igre.evaluation.comparison.baselines.gradient import Ewc, Finetune
-from igre.evaluation.comparison.baselines.icarl import herd
 from igre.evaluation.comparison.baselines.statistics import Fecam, Ranpac, StreamingLda
 from igre.evaluation.comparison.methods import METHODS
 from igre.evaluation.comparison.results import Run
@@ -75,15 +73,16 @@ def test_every_method_learns_separable_classes():
 
 
 def test_finetuning_forgets_and_ewc_holds_the_old_weights():
+    gradient = pytest.importorskip("igre.evaluation.comparison.baselines.gradient")
     embeddings, names = blobs(dict.fromkeys("abcd", 30), spread=1)
     embeddings, labels, moves = np.abs(embeddings), np.unique(names, return_inverse=True)[1], []
-    for kind in (Finetune, Ewc):
+    for kind in (gradient.Finetune, gradient.Ewc):
         method = kind(kind.Settings(learning_rate=0.01), 0)
         method.learn(embeddings[:60], labels[:60])
         before, known = method.head.detach().clone(), method.predict(embeddings[:60])
         method.learn(embeddings[60:], labels[60:])
         moves.append(float((method.head.detach()[:, :2] - before).norm()))
-        if kind is Finetune:
+        if kind is gradient.Finetune:
             assert (
                 (known == labels[:60]).mean()
                 > 0.8
@@ -130,7 +129,8 @@ def test_ranpac_equals_ridge_regression():
 
 
 def test_herding_tracks_the_mean():
-    assert herd(np.array([[0.0], [10], [4], [7]]), 3) == [2, 3, 0]
+    icarl = pytest.importorskip("igre.evaluation.comparison.baselines.icarl")
+    assert icarl.herd(np.array([[0.0], [10], [4], [7]]), 3) == [2, 3, 0]
 
 
 class AlwaysFirst:

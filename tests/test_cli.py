@@ -13,6 +13,7 @@ from helpers import labels_of, photo, write_blobs, write_photos
 
 import igre
 from igre.cli import output
+from igre.system.extras import installed
 
 
 @pytest.fixture
@@ -92,6 +93,7 @@ def test_bad_input_gets_one_clear_message_and_changes_nothing(run, model, photos
     narrow = write_blobs(tmp_path / "narrow.npz", {"a": 3})
     foreign = write_blobs(tmp_path / "foreign.npz", {"a": 3}, backbone="resnet18.tv_in1k")
     before, new = model.read_bytes(), tmp_path / "new.igre"
+    misspelt = "Did you mean resnet18.tv_in1k" if installed("torch") else "'torch' extra"
     for command, cause in [
         (("learn", model, tmp_path / "absent"), "does not exist"),
         (("learn", model, tmp_path / "empty"), "holds no images"),
@@ -105,7 +107,7 @@ def test_bad_input_gets_one_clear_message_and_changes_nothing(run, model, photos
         (("learn", model, photos, "--generator", "abp"), "cannot change"),
         (("learn", model, photos, "--set", "rnak=3"), "Did you mean rank?"),
         (("learn", model, photos, "--set", "rank=many"), "whole number"),
-        (("learn", new, photos, "--backbone", "resnet18.tv_1nk"), "Did you mean resnet18.tv_in1k"),
+        (("learn", new, photos, "--backbone", "resnet18.tv_1nk"), misspelt),
         (("learn", new, photos, "--generator", "abp", "--head", "bayes"), "no head 'bayes'"),
         (("learn", photos / "red" / "0.png", photos), "not an igre model"),
         (("learn", tmp_path / "absent" / "m.igre", photos), "does not exist"),
@@ -212,7 +214,8 @@ def test_no_network_on_first_use(photos, tmp_path):
 
 def test_the_demo_leaves_a_model_and_test_images(run, tiny, tmp_path):
     result = run("demo", "-o", tmp_path / "demo", "--backbone", tiny)
-    assert all(name in result.out for name in ("factor", "abp", "fine-tuned"))
+    assert "factor" in result.out and "fine-tuned" in result.out
+    assert ("abp" in result.out) == installed("torch")
     groups = [line.split() for line in result.out.split("\n\n")[0].splitlines()[1:]]
     assert len(groups) > 1 and {row[2] for row in groups} <= set("56789")
     assert not list((tmp_path / "demo").glob("lesson*"))

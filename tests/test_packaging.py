@@ -20,6 +20,7 @@ def call(*command, **options):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_learns_and_predicts(source, tiny, photos, tmp_path):
+    pytest.importorskip("build", reason="needs the dev extra")
     if source == "wheel":
         call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
         (target,) = tmp_path.glob("*.whl")

@@ -12,7 +12,7 @@ import xxhash
 from platformdirs import user_cache_path
 
 from igre.backbones.spec import BackboneSpec
-from igre.system.files import replacing
+from igre.system.files import opened, patiently, replacing
 
 
 def cache_root() -> Path:
@@ -51,7 +51,7 @@ def writing(path: Path) -> Iterator[Path]:
 def checksum(path: Path) -> str | None:
     """A hash that finds damage, and is quick enough for every use. None if there is no file."""
     try:
-        with path.open("rb") as file:
+        with opened(path) as file:
             return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     except FileNotFoundError:
         return None
@@ -60,7 +60,7 @@ def checksum(path: Path) -> str | None:
 def read_note(path: Path) -> dict[str, Any]:
     """One of the cache's small JSON files. A missing or damaged one is empty."""
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(json.loads(patiently(path.read_bytes)))
     except (FileNotFoundError, ValueError, TypeError):
         return {}
 

@@ -1,6 +1,5 @@
 """The `igre` command."""
 
-import glob
 import os
 import sys
 import warnings
@@ -31,6 +30,7 @@ from igre.cli import (
     undo,
 )
 from igre.errors import IgreError
+from igre.system.shell import with_home
 
 app = typer.Typer(
     help="Teach an image classifier new classes without keeping the old images.",
@@ -87,8 +87,13 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command, turning the errors that a user can mend into one message."""
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # igre refuses such a file
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # one message for a failed download
+    if sys.platform == "win32":  # where a pipe or file would get a code page of 256 characters
+        output.use_utf8(sys.stdout)
+        output.use_utf8(sys.stderr)
     try:
-        app(_as_meant(sys.argv[1:]) if arguments is None else arguments, prog_name="igre")
+        # Left to read them itself, Typer would take class names and brackets for patterns.
+        words = sys.argv[1:] if arguments is None else arguments
+        app([with_home(word) for word in words], prog_name="igre")
     except IgreError as error:
         output.note(f"Error: {error}")
         sys.exit(1)
@@ -100,18 +105,3 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         output.note("Error: out of memory. Nothing was changed. Try less data at a time.")
         sys.exit(1)
-
-
-def _as_meant(arguments: list[str]) -> list[str]:
-    """Expand * and ?, which Windows' shells leave to programs.
-
-    Typer would also expand brackets, though a folder may well be called "batch [1]".
-    """
-    if sys.platform != "win32":
-        return arguments
-    meant = []
-    for word in map(os.path.expanduser, arguments):
-        is_pattern = "*" in word or "?" in word
-        found = glob.glob(word.replace("[", "[[]")) if is_pattern else []  # noqa: PTH207
-        meant += sorted(found) or [word]
-    return meant

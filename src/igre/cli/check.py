@@ -18,7 +18,7 @@ from igre.system.shell import quoted
 def check(
     data: Annotated[
         list[Path],
-        typer.Argument(metavar="DATA...", help="Class folders, CSV lists or .npz embeddings."),
+        options.paths("DATA...", "Class folders, CSV lists or .npz embeddings."),
     ],
     model: Annotated[
         Path | None,

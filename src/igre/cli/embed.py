@@ -10,15 +10,13 @@ from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.embeddings import write_embeddings
 from igre.data.sources import Reading, read_labelled, read_unlabelled
-from igre.system.extras import require
+from igre.system.extras import require_ray
 from igre.system.files import check_output
 from igre.system.shell import quoted
 
 
 def embed(
-    data: Annotated[
-        list[Path], typer.Argument(metavar="DATA...", help="Class folders or CSV lists.")
-    ],
+    data: Annotated[list[Path], options.paths("DATA...", "Class folders or CSV lists.")],
     out: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE.npz", help="The file to write.")
     ],
@@ -52,7 +50,7 @@ def embed(
     with output.progress() as progress:
         classifier = options.model_or_new(model, backbone, device, precision, progress)
         if ray:
-            require("ray")
+            require_ray()
             from igre import distributed
 
             parts = [distributed.embed(classifier, parts, ray)]

@@ -19,7 +19,7 @@ from igre.data.sources import Reading, read_labelled
 from igre.embedding import Parts, Prepare
 from igre.errors import ModelFileError
 from igre.storage import commit
-from igre.system.extras import require
+from igre.system.extras import require_ray
 from igre.system.shell import quoted
 
 
@@ -27,9 +27,9 @@ def learn(
     model: options.Model,
     data: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="DATA...",
-            help="Folders of class folders, zips, lists or .npz embeddings. With --label, images.",
+        options.paths(
+            "DATA...",
+            "Folders of class folders, zips, lists or .npz embeddings. With --label, images.",
         ),
     ] = None,
     label: options.Label = None,
@@ -122,7 +122,7 @@ def learn(
 def _on_ray(address: str | None) -> Prepare | None:
     if address is None:
         return None
-    require("ray")
+    require_ray()
     from igre import distributed
 
     return partial(distributed.prepare, address=address)

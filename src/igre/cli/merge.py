@@ -17,7 +17,7 @@ from igre.system.files import check_output, in_history, is_model
 
 
 def merge(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Two or more models.")],
+    models: Annotated[list[Path], options.paths("MODEL...", "Two or more models.")],
     out: Annotated[
         Path, typer.Option("-o", "--output", metavar="MODEL", help="The model to write.")
     ],

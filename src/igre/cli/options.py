@@ -6,7 +6,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 from igre.classifier import Classifier
+from igre.system.shell import expanded
 from igre.types import Progress
+
+
+def paths(metavar: str, help: str) -> Any:
+    """An argument of several paths, which may be patterns."""
+    return typer.Argument(metavar=metavar, help=help, callback=expanded)
+
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="One class for all the images.")]
@@ -61,10 +68,7 @@ MinConfidence = Annotated[
     float,
     typer.Option(min=0, max=1, metavar="P", help="Leave answers with less confidence to a person."),
 ]
-Inputs = Annotated[
-    list[Path],
-    typer.Argument(metavar="INPUT...", help="Images, folders, CSV lists or .npz embeddings."),
-]
+Inputs = Annotated[list[Path], paths("INPUT...", "Images, folders, CSV lists or .npz embeddings.")]
 CopyTo = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FOLDER", help="Copy the photos into folders here."),

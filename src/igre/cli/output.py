@@ -42,6 +42,12 @@ def after_change() -> Iterator[None]:
         _has_changed.reset(token)
 
 
+def use_utf8(stream: TextIO) -> None:
+    """Make a standard stream write UTF-8."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
 def safe(text: object) -> str:
     """Text with the characters that a terminal would act on spelled out, line breaks apart."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
@@ -64,8 +70,7 @@ def as_json(value: Any) -> None:
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print CSV, in UTF-8 on every system, with cells that a spreadsheet keeps as text."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    use_utf8(sys.stdout)
     result(csv_text(header, rows).removesuffix("\n"))
 
 

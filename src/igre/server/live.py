@@ -19,6 +19,7 @@ from igre.server.schemas import Changed, Forgotten
 from igre.server.uploads import Upload, as_images, named_suspects
 from igre.storage import undo as undoing
 from igre.storage.model import changes_of, last_file, version
+from igre.system.files import patiently
 from igre.types import Progress, silent
 
 _RETRY_SECONDS = 1
@@ -106,7 +107,7 @@ class LiveModel:
         """The model file."""
         self._usable()
         try:
-            return self.path.read_bytes()
+            return patiently(self.path.read_bytes)
         except FileNotFoundError as error:
             raise Conflict("There is no model to download before the first lesson.") from error
 

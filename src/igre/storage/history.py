@@ -22,7 +22,7 @@ from igre.storage import format
 from igre.storage.envelope import DAMAGE
 from igre.storage.format import Header, Listing, Stored
 from igre.storage.locking import history_folder
-from igre.system.files import opened, replacing
+from igre.system.files import opened, patiently, replacing
 
 _PHOTOS = "photos"
 _OLD_VERSION = re.compile(r"([0-9a-f]{64}|undone-\w+)\.igre")
@@ -87,7 +87,7 @@ class History:
         """Before a commit: write the files that the new version will list."""
         own = history_folder(self.path) / self.header.lineage
         if self._files != own and self._files.exists():
-            self._files.rename(own)
+            patiently(lambda: self._files.rename(own))
         own.mkdir(0o700, exist_ok=True)
         for listing, change in changes:
             _write(own / listing.name, format.encode_change(change))
@@ -109,7 +109,7 @@ class History:
                 stale += [entry for entry in folder.iterdir() if _OLD_VERSION.fullmatch(entry.name)]
             for entry in stale:
                 with suppress(OSError):
-                    entry.unlink()
+                    patiently(entry.unlink)
             if photos is not None:
                 _write(own / _PHOTOS, format.encode_photos(photos, secrets.randbits(64) | 1))
             if self.folder != folder and [x.name for x in self.folder.iterdir()] in ([], ["lock"]):

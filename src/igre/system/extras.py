@@ -1,6 +1,8 @@
 """The one check for an extra that is not installed."""
 
 import importlib.util
+import os
+import sys
 
 from igre.errors import IgreError
 
@@ -9,6 +11,7 @@ _MODULES = {
     "ray": ("ray",),
     "plots": ("matplotlib",),
 }
+_RAY_ANYWHERE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # Ray's own switch
 
 
 def installed(extra: str) -> bool:
@@ -22,3 +25,14 @@ def require(extra: str, what: str = "This") -> None:
         raise IgreError(
             f"{what} needs the '{extra}' extra. In igre's folder, run: pip install \".[{extra}]\""
         )
+
+
+def require_ray() -> None:
+    """As `require`, but first say so where installing Ray would not give a cluster."""
+    insists = os.environ.get(_RAY_ANYWHERE, "").lower() in ("1", "true")
+    if sys.platform in ("win32", "darwin") and not insists:
+        raise IgreError(
+            "Ray has no clusters on Windows or macOS. Leave --ray out, and igre uses every core "
+            "of this machine."
+        )
+    require("ray")

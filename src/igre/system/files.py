@@ -32,8 +32,10 @@ def replacing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Ite
         yield temporary
         with temporary.open("r+b") as file:
             _sync(file.fileno())
-        _patiently(lambda: temporary.replace(path))
+        patiently(lambda: temporary.replace(path))
     except BaseException:
+        with suppress(OSError):
+            temporary.chmod(0o600)  # Windows does not delete a read-only file
         with suppress(OSError):
             temporary.unlink()
         raise
@@ -45,9 +47,27 @@ def replacing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Ite
             os.close(folder)
 
 
+def patiently(action: Callable[[], T]) -> T:
+    """Do something to a file, waiting a while for other programs to let go of it.
+
+    Windows refuses to replace, move or delete an open file, and to open one that is being replaced.
+    """
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return action()
+        except PermissionError as error:
+            if time.monotonic() < deadline:
+                time.sleep(0.02)
+                continue
+            if _PATIENCE:
+                error.strerror = "it is open in another program, or access is denied"
+            raise
+
+
 def opened(path: Path) -> IO[bytes]:
     """Open a file that another process may be replacing."""
-    return _patiently(lambda: path.open("rb"))
+    return patiently(lambda: path.open("rb"))
 
 
 def check_output(path: Path, force: bool, *inputs: Path) -> None:
@@ -93,15 +113,3 @@ def _sync(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
     os.fsync(descriptor)
-
-
-def _patiently(action: Callable[[], T]) -> T:
-    """Windows denies access to a file while it is replaced, and refuses to replace an open one."""
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            return action()
-        except PermissionError:
-            if time.monotonic() >= deadline:
-                raise
-            time.sleep(0.02)
