@@ -103,22 +103,21 @@ class Classifier(Model):
         without_images: Collection[str] = (),
         images: PathLike | None = None,
         skip_unreadable: bool = False,
+        adapt: bool = False,
     ) -> LessonReport:
         """Teach one lesson: new classes, more images of known ones, or both.
 
         `data` is one or more folders of class folders, CSV lists or embeddings files. With
         `labels` (one for each) or `label` (one for all), it is images or a matrix of embeddings.
         `images` is the folder of the files that a list names. An unreadable image is an error,
-        unless `skip_unreadable` leaves it out and lists it in the report.
+        unless `skip_unreadable` leaves it out and lists it in the report. With `adapt`, a first
+        lesson also tunes the backbone (docs/adapting.md).
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
-        parts = read_labelled(
-            _as_meant(self, data), labels, Reading(label, classes, encoding, images=images)
-        )
-        _, report = lesson.teach(
-            self, lesson.Lesson(parts, replace, table, as_names(without_images), skip_unreadable)
-        )
-        return report
+        how = Reading(label, classes, encoding, images=images)
+        parts, described = read_labelled(_as_meant(self, data), labels, how), as_names(without_images)
+        asked = lesson.Lesson(parts, replace, table, described, skip_unreadable, adapt)
+        return lesson.teach(self, asked)[1]
 
     def embed(self, images: Any) -> Array:
         """The backbone's embeddings, of shape (n, d), of any inputs that `predict` takes."""

@@ -7,12 +7,12 @@ import copy
 from collections import Counter
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from igre import checking
+from igre import adapting, checking
 from igre.data.attributes import Attributes
 from igre.data.dataset import Embeddings, Images, Unreadable, rows_by_label
 from igre.data.images import file_content
@@ -31,7 +31,7 @@ from igre.embedding import (
     prepare_here,
     unreadable_error,
 )
-from igre.errors import DataError, ModelFileError
+from igre.errors import DataError, ModelFileError, SettingsError
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner, Studied
 from igre.learning.records import LEAST_SCENES, Holding
@@ -50,6 +50,7 @@ class Lesson:
     attributes: Attributes | None = None
     without_images: Collection[str] = ()
     skip_unreadable: bool = False
+    adapt: bool = False
 
     @cached_property
     def labels(self) -> list[str]:
@@ -89,6 +90,8 @@ def teach(
     Embedding is the slow half, so the file is locked only after it. `elsewhere` does that half on
     other machines, and then this one reads no image.
     """
+    if lesson.adapt and elsewhere:
+        raise SettingsError("Adapting runs on one machine. Leave --ray out of this lesson.")
     _check(model, lesson)
     _check_readable(lesson, [one for part in lesson.parts for one in part.unreadable])
     prints = _prints(model, lesson, read_files=not elsewhere)
@@ -98,13 +101,18 @@ def teach(
     else:
         material = no_material(model, parts)
     _check_readable(lesson, material.unreadable)
+    adapted = None
+    if lesson.adapt:
+        photos = adapting.readable(parts, material.unreadable)
+        adapted = adapting.adapt(model, photos, material, model.learner.recipe.seed)
+        material = adapted.material
     readable = is_readable(parts, material.unreadable)
     places = _by_class(lesson, embedded[readable])
     for label, found in material.rows.map(row_prints, "Looking for repeats", silent).items():
         prints[places[label], 1] = found
     prints[embedded[~readable]] = NO_PRINT
     with editing or nullcontext(model) as taught:
-        return taught, _teach_embedded(taught, lesson, material, places, prints)
+        return taught, _teach_embedded(taught, lesson, material, places, prints, adapted)
 
 
 def plan(model: Model, lesson: Lesson) -> LessonReport:
@@ -123,6 +131,8 @@ def _check(model: Model, lesson: Lesson) -> None:
     if not names:
         raise DataError("There is nothing to learn. Give images or embeddings.")
     learner.recipe.check_trainable()
+    if lesson.adapt:
+        adapting.check(model, lesson.parts)
     check_distinct(sorted(names), learner.counts)
     learner.check_attributes(sorted(names), _table(model, lesson), lesson.without_images)
     if lesson.replace:
@@ -174,11 +184,18 @@ def _by_class(lesson: Lesson, positions: Array) -> Arrays:
 
 
 def _teach_embedded(
-    model: Model, lesson: Lesson, material: Material, places: Arrays, prints: Array
+    model: Model,
+    lesson: Lesson,
+    material: Material,
+    places: Arrays,
+    prints: Array,
+    adapted: adapting.Adapted | None,
 ) -> LessonReport:
     """The half of a lesson that needs the lock. The file may have changed since the first."""
     _check(model, lesson)
-    spec, sifted = model.backbone.joined_with(material.backbone), _sift(model, lesson, prints)
+    tuned = adapted if adapted and adapted.outcome.kept else None
+    spec = material.backbone if tuned else model.backbone.joined_with(material.backbone)
+    sifted = _sift(model, lesson, prints)
     skipped = np.flatnonzero((prints[:, 0] != NO_PRINT) & (prints[:, 1] == NO_PRINT))
     if not sifted.repeats.issuperset(skipped.tolist()):
         raise ModelFileError("Someone changed the model's classes during the lesson. Run it again.")
@@ -201,7 +218,12 @@ def _teach_embedded(
     if report.replaced:
         learner.put(dict.fromkeys(report.replaced))
     described = [label for label, count in counts.items() if not count]
-    studied = learner.learn(rows, _table(model, lesson), described, model.progress)
+    how = _table(model, lesson), described, model.progress
+    if tuned and isinstance(rows, LocalRows):
+        studied = tuned.split.learn(learner, rows, *how)
+        rows = adapting.with_values(rows, tuned.frozen)  # for the check of labels
+    else:
+        studied = learner.learn(rows, *how)
     ids, change = {label: new_id(PART_DIGITS) for label in counts}, new_id()
     log = model.log.edited(
         model.log.of(report.replaced), _log_parts(model.log, change, ids, studied)
@@ -227,7 +249,7 @@ def _teach_embedded(
     }
     model.photos |= Photos.of(taught)
     apply(model, Edit(learner, log, used), "learn", spec, id=change)
-    return report
+    return replace(report, adaptation=adapted.outcome) if adapted else report
 
 
 def _report(

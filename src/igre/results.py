@@ -166,6 +166,26 @@ class Photo:
 
 
 @dataclass(frozen=True)
+class Adaptation:
+    """What came of adapting the backbone, on scenes that the tuning did not see."""
+
+    kept: bool
+    held_out: int
+    right_before: int
+    right_after: int
+
+    def __str__(self) -> str:
+        counts = (
+            f"of {self.held_out:,} held-out scenes, {self.right_after:,} were recognised with the "
+            f"change and {self.right_before:,} without it"
+        )
+        if self.kept:
+            gain = 100 * (self.right_after - self.right_before) / self.held_out
+            return f"The backbone was adapted, for a gain of {gain:.1f} points: {counts}."
+        return f"Adapting brought no clear gain, so the backbone is unchanged: {counts}."
+
+
+@dataclass(frozen=True)
 class LessonReport:
     """What a lesson did. The first four fields map classes to numbers of images."""
 
@@ -194,6 +214,8 @@ class LessonReport:
     """Photos whose label is probably wrong, the worst first. They were taught all the same."""
     change: str | None = None
     """The id that takes the lesson back; None if it changed nothing."""
+    adaptation: Adaptation | None = None
+    """If the lesson was asked to adapt the backbone, what came of it."""
 
     @property
     def repeated(self) -> dict[str, int]:

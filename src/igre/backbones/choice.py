@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from igre.backbones import store
+from igre.backbones.builtin import BUILT_IN
 from igre.backbones.embedder import BackboneFunction, Embedder, open_backbone, open_function
 from igre.backbones.folders import is_folder
 from igre.backbones.spec import CALLABLE, DEFAULT_BACKBONE, OTHER_FUNCTION, BackboneSpec
@@ -12,6 +13,7 @@ from igre.errors import BackboneError
 from igre.types import Progress, silent
 
 Asked = str | os.PathLike[str] | BackboneFunction | None
+_DETAILS = ("digest", "probe", "changes")
 
 
 class BackboneChoice:
@@ -34,6 +36,9 @@ class BackboneChoice:
 
     def embedder(self, progress: Progress) -> Embedder:
         """The backbone, ready to run."""
+        adaptation = self.recorded and self.recorded.adaptation
+        if self._embedder and self._embedder.spec.adaptation != adaptation:  # adapted since
+            self._embedder = None
         if self._embedder is None and callable(self.asked):
             self._embedder = open_function(self.asked)
         elif self._embedder is None:
@@ -48,6 +53,11 @@ class BackboneChoice:
     def cached(self, progress: Progress = silent) -> BackboneSpec:
         """The full spec of the backbone, which is not a function."""
         recorded = self.recorded
+        if recorded and recorded.adaptation and not recorded.changes:
+            raise BackboneError(
+                "The model was taught from the embeddings of an adapted model, which alone has "
+                "that backbone. To read images, merge this model into that one."
+            )
         if isinstance(self.asked, str) and (recorded is None or self.asked != recorded.name):
             if not is_folder(self.asked):  # refuse another name without downloading it
                 self.check(BackboneSpec(self.asked))
@@ -69,6 +79,13 @@ class BackboneChoice:
         if recorded:
             return store.recover(recorded, progress)
         return store.find_named(DEFAULT_BACKBONE)
+
+    def is_adaptable(self) -> bool:
+        """Whether the backbone is `base` or `small`, as published. Nothing is downloaded."""
+        if callable(self.asked) or (self.recorded and self.recorded.adaptation):
+            return False
+        name = self.asked or (self.recorded.name if self.recorded else DEFAULT_BACKBONE)
+        return (name in BUILT_IN or is_folder(name)) and self.cached().is_adaptable
 
     def check(self, spec: BackboneSpec) -> None:
         """Refuse a backbone other than the model's."""
@@ -92,6 +109,6 @@ class BackboneChoice:
         for spec in filter(None, specs):
             if best:
                 best.check_same(spec)
-            if not best or (spec.digest and not best.digest) or (spec.probe and not best.probe):
+            if not best or any(getattr(spec, x) and not getattr(best, x) for x in _DETAILS):
                 best = spec
         return best

@@ -4,10 +4,13 @@ Beside each graph is a note with the checksums of its files or, if the backbone 
 graph, the reason. A graph that does not match its note is made again from the weights.
 """
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from igre.backbones import store
+from igre.backbones import retention, store
+from igre.backbones.adaptation import changed_weights
 from igre.backbones.cache import checksum, folder_of, lock_of, read_note, write_note, writing
 from igre.backbones.spec import BackboneSpec
 from igre.errors import BackboneError
@@ -29,11 +32,16 @@ class NoGraphError(BackboneError):
 
 def graph(spec: BackboneSpec, kind: str, progress: Progress) -> Path:
     """The "float32", "int8" or "small" graph, checked for damage."""
-    path = folder_of(spec) / f"{kind}{'.layers' if spec.early_blocks else ''}.onnx"
+    name = f"{retention.prefix_of(spec)}{kind}{'.layers' if spec.early_blocks else ''}.onnx"
+    path = folder_of(spec) / name
     if not _is_ready(path):
         with lock_of(path.parent, kind):
             if not _is_ready(path):
                 _make(spec, kind, path, progress)
+    if spec.adaptation:
+        with suppress(OSError):  # a cache that is complete may be read-only
+            os.utime(note_of(path))
+    retention.sweep()
     return path
 
 
@@ -55,6 +63,7 @@ def built_in_graph(spec: BackboneSpec, int8: bool, progress: Progress) -> "onnx.
 
     assert spec.built_in and spec.size and spec.mean and spec.std
     weights, float_layers = load_file(store.weights_of(spec, progress)), spec.built_in.float_layers
+    weights |= dict(changed_weights(weights, spec.changes or {}))
     return write_graph(
         weights, spec.size, spec.mean, spec.std, spec.early_blocks, int8, float_layers
     )

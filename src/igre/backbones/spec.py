@@ -2,15 +2,18 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import PureWindowsPath
 from typing import Any, Self
 
 import numpy as np
 
+from igre.backbones.adaptation import DIGITS, digest_of
 from igre.backbones.builtin import BUILT_IN, MEAN, SIZE, STD, BuiltIn
 from igre.backbones.probe import Probe, agree
 from igre.errors import BackboneError
+from igre.types import Arrays
 
 DEFAULT_BACKBONE = "base"
 CALLABLE, FOLDER = "callable:", "folder:"
@@ -37,6 +40,10 @@ class BackboneSpec:
     std: list[float] | None = None
     probe: Probe | None = None
     """What a function makes of fixed pictures."""
+    adaptation: str | None = None
+    """The digest of `changes`."""
+    changes: Arrays | None = field(default=None, compare=False, repr=False)
+    """What adapting did to the weights. A model file has them, and an embeddings file has not."""
     place: str | None = field(default=None, compare=False)
     """The folder that a file gave as the name. It is never written again."""
 
@@ -44,16 +51,22 @@ class BackboneSpec:
         return hash((self.name, self.digest))
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Self:
+    def from_dict(cls, fields: dict[str, Any], changes: Arrays | None = None) -> Self:
         """The spec that a file records."""
         try:
-            spec = cls(**fields, place=None)
+            spec = cls(**fields, changes=changes or None, place=None)
             if not isinstance(spec.name, str) or (
                 spec.digest and not 0 < int(spec.size or 0) <= 2048
             ):
                 raise ValueError("bad name or size")
             if spec.probe is not None and np.array(spec.probe, float).ndim != 2:
                 raise ValueError("bad probe")
+            if spec.adaptation is not None and not (
+                spec.is_adaptable and re.fullmatch(f"[0-9a-f]{{{DIGITS}}}", spec.adaptation)
+            ):
+                raise ValueError("bad adaptation")
+            if changes and digest_of(changes) != spec.adaptation:
+                raise ValueError("the changes are not those of its adaptation")
             if is_path(spec.name):
                 return replace(spec, name=folder_name(spec.digest), place=spec.name)
         except (TypeError, ValueError) as error:
@@ -68,6 +81,15 @@ class BackboneSpec:
         pinned = BUILT_IN[name]
         return cls(name, pinned.digest, pinned.revision, SIZE, list(MEAN), list(STD))
 
+    def adapted(self, changes: Arrays | None) -> Self:
+        """The backbone with these changes to its original weights, or with none."""
+        return replace(self, adaptation=digest_of(changes) if changes else None, changes=changes)
+
+    @property
+    def is_adaptable(self) -> bool:
+        """Whether it is `base` or `small`."""
+        return bool(self.early_blocks and self.built_in)
+
     @property
     def early_blocks(self) -> tuple[int, ...]:
         """The blocks whose mean patch token follows the class token in the embedding."""
@@ -80,7 +102,7 @@ class BackboneSpec:
 
     @property
     def key(self) -> str:
-        """Equal for two backbones exactly when they have the same weights and preprocessing."""
+        """Equal for two backbones exactly when their weights files and preprocessing are."""
         identity = json.dumps([self.digest, self.size, self.mean, self.std])
         return hashlib.sha256(identity.encode()).hexdigest()[:24]
 
@@ -96,6 +118,16 @@ class BackboneSpec:
             return
         if self.name.startswith(CALLABLE) and other.name.startswith(CALLABLE):
             raise BackboneError(OTHER_FUNCTION)
+        if self.name == other.name and self.adaptation != other.adaptation:
+            first, second = (
+                f"adaptation {x.adaptation}" if x.adaptation else "not adapted"
+                for x in (self, other)
+            )
+            raise BackboneError(
+                f"The two backbones are adapted differently ({first}; {second}), so their "
+                "embeddings cannot be mixed nor their models merged. Teach the photos to one "
+                "model or to copies of it, or embed them with `igre embed --model MODEL`."
+            )
         if self.name != other.name:
             raise BackboneError(
                 f"The model was taught with the backbone {self.name}, not {other.name}, and their "
@@ -109,6 +141,8 @@ class BackboneSpec:
         )
 
     def _matches(self, other: "BackboneSpec") -> bool:
+        if self.adaptation != other.adaptation:
+            return False
         if self.digest and other.digest:
             return (self.key, self.early_blocks) == (other.key, other.early_blocks)
         if self.probe and other.probe:
@@ -121,10 +155,11 @@ class BackboneSpec:
 
     def to_dict(self) -> dict[str, Any]:
         """The spec as a file records it, which says nothing of this machine."""
-        fields = asdict(self)
-        del fields["place"]
-        if self.probe is None:
-            del fields["probe"]
+        fields = asdict(replace(self, changes=None))
+        del fields["place"], fields["changes"]
+        for key in ("probe", "adaptation"):
+            if fields[key] is None:
+                del fields[key]
         return fields
 
 

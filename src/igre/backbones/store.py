@@ -82,8 +82,11 @@ def weights_of(spec: BackboneSpec, progress: Progress = silent) -> Path:
 
 
 def copy_out(spec: BackboneSpec, folder: Path, progress: Progress = silent) -> None:
-    """Write a backbone as a folder that works as `--backbone` on any machine."""
-    config = config_of(spec, progress) | {"igre": spec.to_dict()}
+    """Write a backbone as a folder that works as `--backbone` on any machine.
+
+    An adaptation is left out, since it travels in the model's file.
+    """
+    config = config_of(spec, progress) | {"igre": spec.adapted(None).to_dict()}
     write_folder(folder, config, weights_of(spec, progress))
 
 

@@ -40,6 +40,9 @@ def benchmark(
         int, typer.Option(min=1, metavar="N", help="Runs, each in another class order.")
     ] = 1,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The seed of the first run.")] = 0,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Adapt the backbone to each run's first task. Slow.")
+    ] = False,
     form: options.Format = "table",
     out: Annotated[
         Path | None,
@@ -82,6 +85,7 @@ def benchmark(
             attributes=attributes and read_attributes(attributes, encoding).rows,
             reading=Reading(classes=classes, encoding=encoding),
             embedder=Classifier(backbone, device=device, precision=precision, progress=progress),
+            adapt=adapt,
             cache=out and out / "igre-runs",
             progress=progress,
         )

@@ -19,8 +19,14 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Remove classes for good, from the model and from its history."""
+    trial = Classifier.load(model)
+    trial.forget(names)  # fail before the question, not after it
+    if (spec := trial.backbone.recorded) and spec.adaptation:
+        output.note(
+            "Warning: the backbone was adapted to the model's first lesson, and keeps what it "
+            "learned from that lesson's classes. Only a new model is rid of that."
+        )
     if not yes:
-        Classifier.load(model).forget(names)  # fail before the question, not after it
         output.note(f"Forget {some(names, 20)}? This cannot be undone. [y/N]")
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise IgreError("Nothing was forgotten. Answer yes, or add --yes.")

@@ -41,6 +41,9 @@ def learn(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the lesson, and change nothing.")
     ] = False,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Also tune the backbone to this first lesson. Slow.")
+    ] = False,
     backbone: options.Backbone = None,
     generator: options.Generator = None,
     head: options.Head = None,
@@ -82,12 +85,14 @@ def learn(
             *(("--set", x) for x in settings or []),
         ]
         words = [word for flag, value in given if value for word in (flag, value)]
-        words += ["--replace"] * replace + ["--dry-run"] * dry_run
+        words += ["--replace"] * replace + ["--adapt"] * adapt + ["--dry-run"] * dry_run
         command = f"igre learn {quoted(str(model))} {{}} {quoted(*words)}".rstrip()
         how = Reading(label, classes, encoding, command=command, images=images)
         parts = read_labelled(data or [], None, how)
         _note_model_inside(model, data or [], parts)
-        asked = lesson.Lesson(parts, replace, table, without_images or (), skip_unreadable=True)
+        asked = lesson.Lesson(
+            parts, replace, table, without_images or (), skip_unreadable=True, adapt=adapt
+        )
         if dry_run:
             report = lesson.plan(classifier, asked)
         else:

@@ -15,6 +15,8 @@ _MOST_ROWS, _MOST_WARNINGS, _MOST_SUSPECTS = 200, 20, 100
 def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
     """Print what changed, and then what needs the teacher's attention."""
     _show_changes(report, dry_run)
+    if report.adaptation:
+        output.result(str(report.adaptation))
     if report.skipped:
         output.result(f"Already taught, so skipped: {output.counted(report.skipped)}.")
     if report.too_few:

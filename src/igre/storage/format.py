@@ -137,7 +137,8 @@ def contents_of(stored: Stored, custom: Generator | None = None, device: str = "
     """The classifier in a file. `custom` is the user's own generator, if it has one."""
     metadata, arrays = stored.metadata, stored.arrays
     with _checked(stored.path):
-        spec = metadata["backbone"] and BackboneSpec.from_dict(metadata["backbone"])
+        changes = _under("backbone.", arrays)
+        spec = metadata["backbone"] and BackboneSpec.from_dict(metadata["backbone"], changes)
         learner = Learner(stored.header.recipe, custom, device)
         learner.early_width = spec.early_width if spec else 0
         learner.scaling = metadata["scaling"] and Scaling(**metadata["scaling"])
@@ -174,6 +175,8 @@ def fields_of(contents: Contents) -> tuple[dict[str, Any], Arrays]:
     }
     arrays = {f"generator.{key}": value for key, value in learner.generator.state().items()}
     arrays |= _record_arrays(list(learner.records.values()))
+    if spec and spec.changes:
+        arrays |= {f"backbone.{key}": value for key, value in spec.changes.items()}
     if decider := learner.trained_head():
         assert isinstance(decider.head, ReplayHead)
         metadata["head_labels"] = decider.labels

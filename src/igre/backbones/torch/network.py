@@ -8,6 +8,7 @@ import timm
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 
+from igre.backbones.adaptation import changed_weights
 from igre.backbones.spec import BackboneSpec
 from igre.errors import BackboneError
 from igre.types import Array
@@ -36,6 +37,10 @@ class Network(torch.nn.Module):
                 f"The backbone {spec.name} cannot run at {spec.size} px. Give --backbone a folder "
                 "whose config.json has an input_size that suits it."
             )
+        if spec.changes:
+            own = {name: values.numpy() for name, values in self.body.state_dict().items()}
+            for name, values in changed_weights(own, spec.changes):
+                own[name][:] = values  # which the network shares
         self.early_blocks = [number - 1 for number in spec.early_blocks]
         if type(self.body) is VisionTransformer and self.body.global_pool == "token":
             blocks: Any = self.body.blocks
@@ -45,9 +50,13 @@ class Network(torch.nn.Module):
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1))
         self.eval().requires_grad_(False)
 
+    def normalised(self, pixels: torch.Tensor) -> torch.Tensor:
+        """The pictures as timm takes them."""
+        return (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.std
+
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Normalise and embed."""
-        images = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.std
+        images = self.normalised(pixels)
         if not self.early_blocks:
             embeddings: torch.Tensor = self.body(images)
             return embeddings

@@ -20,6 +20,7 @@ from igre.data.dataset import Embeddings, Images
 from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
 from igre.errors import DataError, SettingsError
+from igre.evaluation.comparison.adapted import adapted_data, check_adaptable
 from igre.evaluation.comparison.methods import (
     METHODS,
     Entrant,
@@ -49,12 +50,14 @@ def benchmark(
     embedder: Classifier | None = None,
     cache: str | Path | None = None,
     progress: Progress = silent,
+    adapt: bool = False,
 ) -> Results:
     """Teach each method a base task and then `tasks` tasks, once for each seed.
 
     `train` and `test` are paths of any kind that `learn` takes, or (embeddings, labels) pairs.
     Each method takes those `settings` that it has. `embedder` is a classifier whose backbone and
     device to use. Finished runs of igre's own methods are kept in `cache`, and not repeated.
+    With `adapt`, the backbone is adapted to each seed's first task, for all the methods alike.
     """
     if not (seeds := list(range(seeds) if isinstance(seeds, int) else seeds)):
         raise SettingsError("A benchmark needs at least one seed.")
@@ -82,6 +85,8 @@ def benchmark(
         _read(test, replace(how, split="test", command="igre benchmark TRAIN {} ...")),
     ]
     check(*([label for part in side for label in part.labels or []] for side in parts))
+    for seed in seeds if adapt else ():
+        check_adaptable(embedder, parts, base, tasks, seed)
     given = [part for side in parts for part in side if isinstance(part, Embeddings)]
     embedder.backbone.recorded = embedder.backbone.origin(given)
     taught, tested = (embedding.embed(embedder, side) for side in parts)
@@ -93,6 +98,17 @@ def benchmark(
     )
     early = BackboneSpec.from_dict(taught.backbone).early_width if taught.backbone else 0
     data_key = cache and _data_key(taught, tested, table)
+    tuning = adapt and adapting_digest()
+
+    @functools.cache
+    def data_for(seed: int) -> list[Embeddings]:
+        if not adapt:
+            return [taught, tested]
+        first = split_classes(taught.labels or [], base, tasks, seed)[0]
+        data, outcome = adapted_data(embedder, parts, [taught, tested], first, seed)
+        results.notes.append(f"Seed {seed}: {outcome}")
+        return data
+
     for entrant in entrants:
         differences = entrant.differences(len(set(taught.labels or [])), tasks)
         result = MethodResult(entrant.name, entrant.resolved(), differences, base > 0, [])
@@ -101,7 +117,7 @@ def benchmark(
             path = None
             if cache and entrant.name in METHODS:  # a researcher's code may have changed since
                 key = json.dumps(
-                    [code_digest(), data_key, early, result.settings, base, tasks],
+                    [code_digest(), data_key, early, result.settings, base, tasks, tuning],
                     sort_keys=True,
                 )
                 path = (
@@ -116,7 +132,8 @@ def benchmark(
             rho = table and {str(index): table[name] for index, name in enumerate(order)}
             method = entrant.make(seed, rho, embedder.learner.device, early)
             stage = f"{entrant.name}, seed {seed}"
-            result.runs.append(run_once(method, taught, tested, classes, seed, stage, progress))
+            seen, unseen = data_for(seed)
+            result.runs.append(run_once(method, seen, unseen, classes, seed, stage, progress))
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as temporary:
@@ -161,9 +178,18 @@ def run_once(
 @functools.cache
 def code_digest() -> str:
     """A hash of the code that decides a run's results, so that no run outlives that code."""
-    root = Path(igre.__file__).parent
     folders = ("generators", "heads", "learning", "evaluation/comparison")
-    files = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))
+    return _digest(*(f"{folder}/**/*.py" for folder in folders))
+
+
+def adapting_digest() -> str:
+    """The same for the code that adapts a backbone."""
+    return _digest("adapting.py", "backbones/torch/tuning.py")
+
+
+def _digest(*patterns: str) -> str:
+    root = Path(igre.__file__).parent
+    files = sorted(path for pattern in patterns for path in root.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 
