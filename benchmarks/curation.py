@@ -20,10 +20,11 @@ from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import normalize
 
-from igre import Classifier, checking
+from igre import Classifier
 from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Embeddings
 from igre.data.embeddings import read_embeddings
+from igre.piles import checking
 
 BACKBONE = os.environ.get("IGRE_BACKBONE", "base")
 PILE = os.environ.get("IGRE_PILE", "test")

@@ -14,7 +14,6 @@ from helpers import blobs, write_blobs, write_photos
 from PIL import Image
 
 import igre
-from igre import adapting
 from igre.backbones import graphs, retention, store
 from igre.backbones.adaptation import changed_weights
 from igre.backbones.spec import BackboneSpec
@@ -24,6 +23,7 @@ from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
 from igre.learning.rows import LocalRows
 from igre.learning.tuned import Split
+from igre.lesson import adapting
 from igre.system import extras
 from igre.types import silent
 
@@ -249,7 +249,8 @@ def test_photos_that_tuned_the_backbone_are_no_evidence():
     split = Split.of(LocalRows.of(values, labels))
     memorised = np.where(split.held[:, None], values, blobs(counts, spread=0.5)[0])
     learner = Learner(Recipe.of("factor", None, {}, 0))
-    split.learn(learner, LocalRows.of(memorised, labels), None, (), silent)
+    rows = LocalRows.of(memorised, labels)
+    learner.learn(rows, surveys=split.surveys(rows))
     fresh, truth = blobs(counts, seed=1, spread=2)
     accuracy = np.mean(learner.predict(fresh) == truth)
     ((probabilities, novelty),) = learner.judge(fresh)

@@ -13,7 +13,8 @@ from helpers import blobs, photo, write_photos
 from hypothesis import given
 from hypothesis import strategies as st
 
-from igre import Classifier, DataError, SettingsError, filing
+from igre import Classifier, DataError, SettingsError
+from igre.piles import filing
 
 
 def contents(folder):

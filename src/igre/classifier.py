@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from igre import checking, embedding, lesson
+from igre import embedding, lesson
 from igre.backbones.choice import Asked, BackboneChoice
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images
@@ -28,6 +28,7 @@ from igre.generators.protocol import Generator
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
+from igre.piles import checking
 from igre.results import (
     SORT_CONFIDENCE,
     Grouped,
@@ -115,7 +116,10 @@ class Classifier(Model):
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
         how = Reading(label, classes, encoding, images=images)
-        parts, described = read_labelled(_as_meant(self, data), labels, how), as_names(without_images)
+        parts, described = (
+            read_labelled(_as_meant(self, data), labels, how),
+            as_names(without_images),
+        )
         asked = lesson.Lesson(parts, replace, table, described, skip_unreadable, adapt)
         return lesson.teach(self, asked)[1]
 
@@ -150,7 +154,7 @@ class Classifier(Model):
         for part in read_unlabelled(_as_meant(self, inputs), encoding, images):
             if isinstance(part, Embeddings):
                 self.backbone.origin([part])
-                names = part.inputs or [f"#{row}" for row in range(len(part.values))]
+                names = list(map(part.name, range(len(part.values))))
                 results += predictions(self.learner, part.values, names, *asked)
             else:
                 results += self._predict_images(part, asked)
@@ -171,10 +175,10 @@ class Classifier(Model):
         `groups` is their number, if you know it. The model need not have been taught, but one
         that was taught similar photos finds better groups. `folder` gets a copy of each photo.
         """
-        from igre import piles  # SciPy, which predicting does without
+        from igre.piles import sorting  # SciPy, which predicting does without
 
         parts = read_unlabelled(_as_meant(self, inputs), encoding, images)
-        return piles.group(self, parts, groups, None if folder is None else Path(folder)).rows
+        return sorting.group(self, parts, groups, None if folder is None else Path(folder)).rows
 
     def sort(
         self,
@@ -191,11 +195,11 @@ class Classifier(Model):
 
         `folder` gets a copy of each photo in known/CLASS, unsure or new/group-NN.
         """
-        from igre import piles
+        from igre.piles import sorting
 
         parts = read_unlabelled(_as_meant(self, inputs), encoding, images)
         out = None if folder is None else Path(folder)
-        return piles.sort(self, parts, min_confidence, reject, top, out).rows
+        return sorting.sort(self, parts, min_confidence, reject, top, out).rows
 
     def check(
         self,

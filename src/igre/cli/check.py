@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from igre import checking
 from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.sources import Reading, read_labelled
+from igre.piles import checking
 from igre.results import Suspect
 from igre.system.files import check_output
 from igre.system.shell import quoted

@@ -8,8 +8,8 @@ import typer
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
-from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
+from igre.errors import some
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.system.files import check_output
 from igre.system.shell import quoted

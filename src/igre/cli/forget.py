@@ -8,8 +8,7 @@ import typer
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
-from igre.data.names import some
-from igre.errors import IgreError
+from igre.errors import IgreError, some
 from igre.storage.model import last_file
 
 

@@ -32,11 +32,11 @@ def group(
     precision: options.Precision = "auto",
 ) -> None:
     """Propose classes for unlabelled photos."""
-    from igre import piles
+    from igre.piles import sorting
 
     with output.progress() as progress:
         classifier = options.model_or_new(model, backbone, device, precision, progress)
-        outcome = piles.group(classifier, read_pile(inputs, encoding, images), groups, out)
+        outcome = sorting.group(classifier, read_pile(inputs, encoding, images), groups, out)
     rows = [one for one in outcome.rows if not one.error]
     if form == "table":
         _print_table(rows)

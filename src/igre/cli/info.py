@@ -3,8 +3,8 @@
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
-from igre.data.names import some
 from igre.editing import undoing
+from igre.errors import some
 from igre.storage.model import changes_of
 
 _MOST_LESSONS = 50

@@ -14,10 +14,9 @@ from igre.cli.output import count
 from igre.data.attributes import read_attributes
 from igre.data.dataset import Unreadable
 from igre.data.layout import MODEL_INSIDE
-from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
 from igre.embedding import Parts, Prepare
-from igre.errors import ModelFileError
+from igre.errors import ModelFileError, some
 from igre.storage import commit
 from igre.system.extras import require_ray
 from igre.system.shell import quoted

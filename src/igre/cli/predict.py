@@ -7,8 +7,7 @@ import typer
 from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.data.dataset import Unreadable
-from igre.data.names import some
-from igre.errors import DataError
+from igre.errors import DataError, some
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.results import Prediction
 

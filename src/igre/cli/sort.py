@@ -30,14 +30,14 @@ def sort(
     precision: options.Precision = "auto",
 ) -> None:
     """Sort photos into known classes, unsure ones, and groups of new ones."""
-    from igre import piles
+    from igre.piles import sorting
 
     with output.progress() as progress:
         classifier = Classifier.load(
             model, backbone=backbone, device=device, precision=precision, progress=progress
         )
         parts = read_pile(inputs, encoding, images)
-        outcome = piles.sort(classifier, parts, min_confidence, reject, folder=out)
+        outcome = sorting.sort(classifier, parts, min_confidence, reject, folder=out)
     rows = [one for one in outcome.rows if not one.error]
     if form != "table":
         print_rows(outcome.rows, form)
@@ -74,7 +74,7 @@ def _zips_around(path: Path) -> list[Path]:
 
 def print_rows(rows: Sequence[Grouped | Sorted], form: str) -> None:
     """Print a row for each input, as JSON or CSV."""
-    from igre.piles import cells
+    from igre.piles.sorting import cells
 
     if form == "json":
         output.as_json([one.to_dict() for one in rows])

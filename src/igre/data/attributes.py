@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from igre.data.dataset import check_embeddings
-from igre.data.names import class_name, some
+from igre.data.names import class_name
 from igre.data.tables import Row, read_table, read_text
-from igre.errors import DataError
+from igre.errors import DataError, some
 from igre.types import Array, Arrays
 
 CUB_TABLE = "class_attribute_labels_continuous.txt"

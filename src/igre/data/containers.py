@@ -17,8 +17,7 @@ from igre.data.arrays import as_array, check_not_normalised, is_array
 from igre.data.images import Deferred
 from igre.data.lists import columns_of
 from igre.data.locating import Finder
-from igre.data.names import some
-from igre.errors import DataError
+from igre.errors import DataError, some
 from igre.types import Array
 
 _ONE_IMAGE = (str, bytes, os.PathLike, Zipped, Image.Image, io.IOBase, Deferred)

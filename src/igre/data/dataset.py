@@ -11,8 +11,7 @@ import numpy as np
 
 from igre.data.archives import Zipped
 from igre.data.images import ImageSource, Watched
-from igre.data.names import some
-from igre.errors import DataError
+from igre.errors import DataError, some
 from igre.types import Array
 
 
@@ -103,6 +102,10 @@ class Embeddings:
     notes: list[str] = field(default_factory=list)
     names: list[str] | None = None
     """As `inputs`, but relative to the data, for a file that may be shared."""
+
+    def name(self, index: int) -> str:
+        """The image that a row came from or, if that is not known, its position."""
+        return self.inputs[index] if self.inputs else f"#{index}"
 
     def short_names(self) -> list[str]:
         """A name for each row that says nothing of the machine that it was read on."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from igre.data.dataset import Unreadable
 from igre.data.filenames import is_litter, is_media, is_side_file, split_of, splits_among
-from igre.data.names import class_name, some
-from igre.errors import DataError
+from igre.data.names import class_name
+from igre.errors import DataError, some
 
 MODEL_INSIDE = "an igre model or its history, which would be deleted with this folder"
 _HIDDEN = "hidden, since its name or its folder's starts with a dot"

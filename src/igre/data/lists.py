@@ -7,9 +7,9 @@ from igre.data.archives import Place
 from igre.data.dataset import Images, Unreadable
 from igre.data.filenames import is_media
 from igre.data.locating import Finder
-from igre.data.names import class_name, some
+from igre.data.names import class_name
 from igre.data.tables import Row, read_table
-from igre.errors import DataError
+from igre.errors import DataError, some
 
 # The second set of each pair counts only where a table has no heading of the first.
 _PATH_HEADS = {"path", "filepath", "imagepath", "file", "filename", "imagefile", "image", "photo"}

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from igre.data.archives import Place, Zipped
 from igre.data.filenames import split_of
 from igre.data.folders import Folder
-from igre.data.names import some
-from igre.errors import DataError
+from igre.errors import DataError, some
 
 
 @dataclass

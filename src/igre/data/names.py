@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Collection, Iterable
 
 from igre.errors import DataError
-from igre.errors import some as some
 
 MAX_NAME_LENGTH = 255
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))

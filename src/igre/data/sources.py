@@ -18,9 +18,9 @@ from igre.data.folders import Folder, read_flat
 from igre.data.images import is_image
 from igre.data.lists import read_list
 from igre.data.locating import is_file
-from igre.data.names import class_name, class_names, some
+from igre.data.names import class_name, class_names
 from igre.data.published import read_published
-from igre.errors import DataError, SettingsError
+from igre.errors import DataError, SettingsError, some
 from igre.system.shell import quoted
 from igre.types import Array
 

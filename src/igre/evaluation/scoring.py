@@ -10,9 +10,8 @@ from igre import embedding
 from igre.classifier import Classifier, PathLike
 from igre.data.dataset import Embeddings, Images, Unreadable, rows_by_label
 from igre.data.images import ImageSource
-from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
-from igre.errors import DataError
+from igre.errors import DataError, some
 from igre.evaluation.metrics import calibration_error
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.types import Array

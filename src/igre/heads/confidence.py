@@ -73,6 +73,16 @@ class Evidence:
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence.from_row(self.row + other.row)
 
+    def standing_for(self, scenes: float) -> "Evidence":
+        """The evidence of a few held-out scenes, weighed as the usual number of them would be.
+
+        A class with more scenes than were held out is otherwise taken to have grown since its exam,
+        and is trusted more. The counts behind recall stay as they are.
+        """
+        weight = min(scenes, MOST_HELD) / self.held if self.held else 1
+        sums = {x: weight * getattr(self, x) for x in ("held", "distance", "distance_squared")}
+        return replace(self, **sums)
+
     def uncontested(self) -> "Evidence":
         """The evidence for distances, and none that depends on the other classes or the head."""
         return Evidence(self.held, self.distance, self.distance_squared)

@@ -36,11 +36,13 @@ class Plan:
     """The scenes that each class already has."""
     reaches: dict[str, float]
     calibrate: bool
+    surveys: Mapping[str, Survey]
+    """For the classes whose scenes and folds are already chosen."""
 
     def split(self, label: str, embeddings: Array) -> tuple[Array, Survey]:
         """The scaled embeddings, with their scenes and folds."""
         scaled, known = self.scaling.apply(embeddings), self.known.get(label, 0)
-        found = survey(scaled, self.reaches[label], known)
+        found = self.surveys.get(label) or survey(scaled, self.reaches[label], known)
         if not self.calibrate or (known and found.scenes < _WORTH_AN_EXAM):
             return scaled, Survey(found.scenes, [])
         return scaled, found

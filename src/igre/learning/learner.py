@@ -17,7 +17,7 @@ from igre.heads.decider import Decider, from_likelihood, from_replay
 from igre.heads.replay import ReplaySettings
 from igre.heads.whitening import Whitener
 from igre.learning.crossfit import Plan, teach_rows, teach_summaries
-from igre.learning.heldout import Exam
+from igre.learning.heldout import Exam, Survey
 from igre.learning.parsing import build
 from igre.learning.recipe import Recipe
 from igre.learning.records import LEAST_SCENES, Holding, Record
@@ -70,11 +70,12 @@ class Learner:
         attributes: Mapping[str, Array] | None = None,
         without_images: Collection[str] = (),
         progress: Progress = silent,
+        surveys: Mapping[str, Survey] | None = None,
     ) -> dict[str, Studied]:
-        """Teach one lesson."""
+        """Teach one lesson. `surveys` name the scenes to examine, where not all would be fair."""
         # The lesson works on a copy, so that a first one which fails fixes no scaling.
         trial = copy.copy(self)
-        studied = trial._learn(rows, attributes, without_images, progress)
+        studied = trial._learn(rows, attributes, without_images, progress, surveys or {})
         vars(self).update(vars(trial))
         return studied
 
@@ -251,12 +252,13 @@ class Learner:
         attributes: Mapping[str, Array] | None,
         without_images: Collection[str],
         progress: Progress,
+        surveys: Mapping[str, Survey],
     ) -> dict[str, Studied]:
         self.scaling = scaling = self.scaling or Scaling(rows.width, rows.non_negative)
         scaling.check(rows.width)
         self.check_attributes(rows.counts, attributes, without_images)
         glances = rows.map(partial(_glance, scaling), "Measuring embeddings", silent)
-        plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling)
+        plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling, surveys)
         train = partial(self._train, progress=progress)
         if isinstance(self.generator, Separable):
             build = None if self.recipe.head == "bayes" else train
@@ -277,7 +279,7 @@ class Learner:
             )
             if old.scenes == scenes == 1 and self._is_near(label, mean, plan.reaches[label]):
                 scenes = 0  # more frames of the class's one scene
-            evidence = exam.evidence
+            evidence = exam.evidence.standing_for(scenes) if label in surveys else exam.evidence
             # Corrections are picked for being mistakes, which makes them an unfair exam. They come
             # a few at a time, or else the class mostly gets them wrong.
             missed = scenes <= old.scenes and 2 * evidence.correct < evidence.contested
@@ -320,11 +322,13 @@ class Learner:
     def _is_near(self, label: str, mean: Array, reach: float) -> bool:
         return bool(np.square(self._means()[label] - mean).mean() <= reach)
 
-    def _plan(self, means: dict[str, Array], scaling: Scaling) -> Plan:
+    def _plan(
+        self, means: dict[str, Array], scaling: Scaling, surveys: Mapping[str, Survey]
+    ) -> Plan:
         known = {label: record.scenes for label, record in self.records.items() if record.count}
         means = means | self._means()
         found = dict(zip(means, reaches(np.stack(list(means.values()))).tolist(), strict=True))
-        return Plan(scaling, known, found, self.recipe.settings["calibrate"])
+        return Plan(scaling, known, found, self.recipe.settings["calibrate"], surveys)
 
     def _set(self, generator: Generator, records: dict[str, Record]) -> None:
         self.generator, self.records = generator, dict(sorted(records.items()))

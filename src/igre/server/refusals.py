@@ -9,8 +9,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from igre.data.names import some
-from igre.errors import BackboneError, DataError, IgreError, ModelFileError
+from igre.errors import BackboneError, DataError, IgreError, ModelFileError, some
 from igre.server.schemas import BadImage, Refusal
 
 

@@ -7,8 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 from igre.errors import IgreError
 
@@ -65,7 +66,7 @@ def patiently(action: Callable[[], T]) -> T:
             raise
 
 
-def opened(path: Path) -> IO[bytes]:
+def opened(path: Path) -> BufferedReader:
     """Open a file that another process may be replacing."""
     return patiently(lambda: path.open("rb"))
 

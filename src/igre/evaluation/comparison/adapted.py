@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from igre import adapting
 from igre.backbones import retention
 from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Embeddings, Images
 from igre.embedding import Material, Parts
 from igre.evaluation.comparison.scenario import split_classes
 from igre.learning.rows import LocalRows
+from igre.lesson import adapting
 from igre.results import Adaptation
 from igre.storage.model import Model
 

@@ -17,9 +17,8 @@ from igre.backbones.spec import BackboneSpec
 from igre.classifier import Classifier
 from igre.data.attributes import as_attributes
 from igre.data.dataset import Embeddings, Images
-from igre.data.names import some
 from igre.data.sources import Reading, read_labelled
-from igre.errors import DataError, SettingsError
+from igre.errors import DataError, SettingsError, some
 from igre.evaluation.comparison.adapted import adapted_data, check_adaptable
 from igre.evaluation.comparison.methods import (
     METHODS,
@@ -184,7 +183,7 @@ def code_digest() -> str:
 
 def adapting_digest() -> str:
     """The same for the code that adapts a backbone."""
-    return _digest("adapting.py", "backbones/torch/tuning.py")
+    return _digest("lesson/adapting.py", "backbones/torch/tuning.py")
 
 
 def _digest(*patterns: str) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from igre.checking import Checked
 from igre.curation.neighbours import unit
 from igre.data.dataset import rows_by_label
 from igre.evaluation.report.findings import data_uri
 from igre.evaluation.report.page import write_page
+from igre.piles.checking import Checked
 
 MOST_PICTURED = 300
 _SAMPLE = 100  # the photos of a class among which a typical one is looked for

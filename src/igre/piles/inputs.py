@@ -51,7 +51,7 @@ def embed_inputs(model: Model, parts: Parts) -> Embedded:
                 for index, (name, source) in enumerate(zip(names, part.sources, strict=True), start)
             ]
         else:
-            given = part.inputs or [f"#{row}" for row in range(len(part.values))]
+            given = map(part.name, range(len(part.values)))
             tried = [Input(name, index_in_data=index) for index, name in enumerate(given, start)]
         inputs += tried + [Input(one.input, error=one.error) for one in part.unreadable]
         start += len(tried)

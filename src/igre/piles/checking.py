@@ -16,9 +16,9 @@ from igre.editing.photos import row_prints
 from igre.embedding import Parts
 from igre.errors import some
 from igre.generators.summary import Summary
-from igre.inputs import Embedded, embed_inputs
 from igre.learning.rows import LocalRows
 from igre.learning.scaling import Scaling
+from igre.piles.inputs import Embedded, embed_inputs
 from igre.results import Suspect
 from igre.storage.model import Model
 from igre.types import Array, Progress, silent

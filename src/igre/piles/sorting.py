@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from igre import filing
 from igre.curation import grouping
 from igre.data.dataset import Images
 from igre.embedding import Parts
 from igre.errors import SettingsError
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
-from igre.inputs import Embedded, Input, embed_inputs
+from igre.piles import filing
+from igre.piles.inputs import Embedded, Input, embed_inputs
 from igre.results import (
     SORT_CONFIDENCE,
     Grouped,

@@ -1,0 +1,1 @@
+"""Grouping, sorting and checking a user's photos, and writing their folders."""
