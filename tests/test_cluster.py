@@ -19,7 +19,6 @@ import pytest
 from helpers import COLOURS, blobs, labels_of, photo, write_photos
 
 import igre
-from igre.data.dataset import digest
 from igre.data.sources import Reading, read_labelled
 from igre.embedding import embed
 from igre.storage.format import fields_of
@@ -114,7 +113,7 @@ def test_workers_do_the_work_quietly_with_the_drivers_backbone(results, folder):
 def test_failures_are_one_message(results, folder):
     assert "division by zero" in results["failure"] and "\n" not in results["failure"]
     assert results["all_broken"]["status"] == 1
-    assert "no readable images" in results["all_broken"]["err"]
+    assert "broken/b/0.png: damaged" in results["all_broken"]["err"]
     assert not (folder / "none.igre").exists()
 
 
@@ -142,9 +141,9 @@ def test_a_repeated_row_counts_once_and_order_is_restored():
     from igre.distributed.rows import _pack
 
     numbers = np.array([7, 2, 7, 5])
-    outcomes = [pickle.dumps((np.full(3, number), bytes([number]))) for number in numbers]
+    outcomes = [pickle.dumps((np.full(3, number), [f"note {number}"])) for number in numbers]
     rows = {"row": numbers, "group": np.zeros(4, int), "outcome": np.array(outcomes, object)}
-    packed = _pack(np.float32, np.array([8]), rows)
+    packed = _pack(np.float32, rows)
     facts, values = (pickle.loads(packed[key][0]) for key in ("facts", "values"))
-    assert (facts.count, facts.digest) == (3, digest([b"\2", b"\5", b"\7"]))
+    assert (facts.count, facts.remarks) == (3, {x: [f"note {x}"] for x in (2, 5, 7)})
     assert values[:, 0].tolist() == [2, 5, 7]

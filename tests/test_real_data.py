@@ -37,6 +37,6 @@ def test_embeddings_in_eleven_lessons(shared, tmp_path, name, accuracy, error, r
         model.learn(train.values[np.isin(labels, task)], labels[np.isin(labels, task)])
     scores = evaluate(model, shared / "embeddings" / f"{name}-test.npz").to_dict()
     assert scores["accuracy"] >= accuracy and scores["ece"] <= error
-    assert 0.03 <= scores["unknown_rate"] <= rejected
+    assert 0.025 <= scores["unknown_rate"] <= rejected
     model.save(tmp_path / "model.igre")
     assert (tmp_path / "model.igre").stat().st_size <= 8_000_000

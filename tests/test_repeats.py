@@ -48,7 +48,7 @@ def test_a_picture_counts_once_in_whatever_form_it_comes(photos):
 def test_a_photo_under_two_names_is_pointed_out(run, tiny, photos, tmp_path):
     shutil.copy(photos / "red" / "0.png", photos / "blue" / "also.png")
     first = run("learn", model := tmp_path / "model.igre", photos, "--backbone", tiny)
-    assert "0.png is taught as both 'red' and 'blue'" in first.err
+    assert "also.png is labelled 'blue', but is the same photo as" in first.err
     second = run("learn", model, photos / "green" / "5.png", "--label", "lime")
     assert "5.png is taught as both 'lime' and 'green'" in second.err
 

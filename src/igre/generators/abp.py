@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from igre.errors import DataError
 from igre.generators import conditions
 from igre.generators.abp_settings import LEAK, AbpSettings
 from igre.generators.noise import VARIANCE_FLOOR
@@ -111,8 +110,6 @@ class AbpGenerator:
     def _start(
         self, embeddings: Array, attributes: Mapping[str, Array] | None, rng: np.random.Generator
     ) -> None:
-        if not len(embeddings):
-            raise DataError("A model's first lesson needs images, not attributes alone.")
         settings, width = self.settings, embeddings.shape[1]
         spread = max(embeddings.var(axis=0).mean() ** 0.5, _LEAST_SPREAD)
         self._memory = {

@@ -1,6 +1,7 @@
 """The `bayes` head: the `factor` generator's own likelihood."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +41,9 @@ class BayesHead:
         self._projected_means = np.zeros(self._ranks.sum(), np.float32)
         self._ready = np.zeros(len(summaries), bool)
         self.log_dets = np.zeros(len(summaries), np.float32)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Sequence[Summary], Whitener]]:
+        return type(self), (self._summaries, self.whiten)  # joblib may load arrays read-only
 
     def assess(self, embeddings: Array, classes: Array | None = None) -> tuple[Array, Array]:
         """Scores (n, classes) for all classes or those with the given indices, and margins (n,).

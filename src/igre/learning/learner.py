@@ -257,6 +257,8 @@ class Learner:
         self.scaling = scaling = self.scaling or Scaling(rows.width, rows.non_negative)
         scaling.check(rows.width)
         self.check_attributes(rows.counts, attributes, without_images)
+        if not (rows.counts or self.records):
+            raise DataError("A model's first lesson needs images, not attributes alone.")
         glances = rows.map(partial(_glance, scaling), "Measuring embeddings", silent)
         plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling, surveys)
         train = partial(self._train, progress=progress)

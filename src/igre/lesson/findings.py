@@ -41,7 +41,7 @@ def suspects(
     model: Model,
     lesson: Lesson,
     taught: Learner,
-    rows: LocalRows,
+    given: ClassRows,
     places: Arrays,
     report: LessonReport,
     studied: dict[str, Studied],
@@ -49,8 +49,9 @@ def suspects(
     """The lesson's doubtful labels, judged with the classes as `model` had them before it."""
     # Corrections are chosen for being misjudged, so a check would only repeat the mistake.
     corrected = {x for x in report.extended if studied[x].record.scenes < LEAST_SCENES}
-    if len(corrected) == len(rows.counts) or taught.scaling is None:
+    if len(corrected) == len(given.counts) or taught.scaling is None:
         return []
+    rows = given if isinstance(given, LocalRows) else _gathered(given)
     indices = np.zeros(len(rows.values), int)
     for label, members in rows.by_label.items():
         indices[members] = places[label]
@@ -83,6 +84,12 @@ def missed(learner: Learner, rows: ClassRows) -> list[tuple[str, int]]:
         for best, novelty in zip(probabilities.argmax(axis=1), novelties, strict=True)
     ]
     return [place for place, answer in zip(places, answers, strict=True) if answer != place[0]]
+
+
+def _gathered(rows: ClassRows) -> LocalRows:
+    values = rows.map(_as_they_are, "Gathering embeddings", silent)
+    labels = [label for label, own in values.items() for _ in own]
+    return LocalRows.of(np.concatenate(list(values.values())), labels)
 
 
 def _as_they_are(label: str, embeddings: Array) -> Array:

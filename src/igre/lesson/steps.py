@@ -32,6 +32,8 @@ from igre.results import LessonReport
 from igre.storage.model import Model, apply
 from igre.types import Array, Arrays, silent
 
+_MOST_GATHERED = 100_000  # rows that are fetched from other machines for the check of labels
+
 
 def teach(
     model: Model,
@@ -114,10 +116,10 @@ def _teach_embedded(
     report = report.examined(studied, known, learner, recalls(learner, log), change)
     if known:
         report.unrecognised.extend(lesson.photo(places[x][row]) for x, row in missed(learner, rows))
-    if isinstance(rows, LocalRows):
+    if isinstance(rows, LocalRows) or sum(rows.counts.values()) <= _MOST_GATHERED:
         report.suspects.extend(suspects(model, lesson, learner, rows, places, report, studied))
     else:
-        report.notes.append("A lesson on Ray is not checked for wrong labels. Use `igre check`.")
+        report.notes.append("The lesson is too large to check on Ray. Use `igre check` on parts.")
     used = [
         Piece(frozenset([ids[x]]), Holding(one.summary, one.record))
         for x, one in studied.items()
