@@ -144,7 +144,8 @@ def test_joining_counts_no_image_twice(old, new):
         model.learn(images, label=label)
     model.rename(old, new, join=True)
     assert model.classes == {new: 16}
-    assert [lesson.classes for lesson in model.lessons] == [{new: 9}, {new: 7}]
+    whole = model.learner.scaling.apply(np.concatenate([first, second])).mean(axis=0)
+    np.testing.assert_allclose(model.learner.holding(new).summary.mean, whole, atol=1e-5)
 
 
 def test_abp_says_what_it_cannot_do(run, tmp_path):
@@ -182,3 +183,23 @@ def test_a_merge_that_was_taken_back_can_be_made_again(run, tmp_path):
         assert "Added: b (9)" in run("merge", *paths, "-o", paths[0], "--force").out
         run("undo", paths[0])
         assert list(Classifier.load(paths[0]).classes) == ["a"]
+
+
+@pytest.mark.parametrize("rows", [slice(0, 6), slice(0, 8), slice(4, 10)])
+def test_photos_that_two_copies_were_taught_count_once_and_stay_forgotten(tmp_path, rows):
+    values = blobs({"c": 10})[0]
+    first = saved(taught(({"a": 5, "b": 5}, 0)), tmp_path / "first.igre")
+    second = shutil.copy(first, tmp_path / "second.igre")
+    for path, chosen in ((first, values[rows]), (second, values[:8])):
+        with Classifier.editing(path) as model:
+            model.learn(chosen, ["c"] * len(chosen))
+    model, count = Classifier.load(first), max(rows.stop, 8)
+    gained = count - model.classes["c"]
+    assert model.merge(second).combined == ({"c": gained} if gained else {})
+    assert model.classes["c"] == count
+    whole = model.learner.scaling.apply(values[:count]).mean(axis=0)
+    assert np.abs(model.learner.holding("c").summary.mean - whole).max() < (
+        0.2 if rows.start else 1e-5
+    )
+    model.forget("c")
+    assert not model.merge(second).added

@@ -110,8 +110,35 @@ def test_undo_restores_the_settings_and_will_not_count_photos_twice(path):
     undone = Classifier.undo(path)
     assert Classifier.load(path).info()["settings"]["rank"] == 64
     teach(path, {"c": 9})
-    with pytest.raises(ModelFileError, match="count twice"):
-        Classifier.undo(path, undone)
+    Classifier.undo(path, undone)
+    assert classes(path)["c"] == 9
+
+
+def test_a_lesson_is_not_put_back_beside_a_name_that_looks_the_same(run, path):
+    teach(path, {"peach": 9})
+    undone = Classifier.undo(path)
+    teach(path, {"Peach": 9})
+    assert "differ only by case" in run("undo", path, "--change", undone, status=1).err
+
+
+def test_forgetting_reaches_a_joined_class_and_one_that_was_taken_back(run, path):
+    teach(path, {"a": 1}, label="typo")
+    run("rename", path, "typo", "a", "--join")
+    teach(path, {"secret": 4})
+    run("undo", path)
+    assert classes(path)["a"] == 12 and traces(path.parent, b"secret")
+    run("forget", path, "a", "secret", "--yes")
+    assert not traces(path.parent, b"typo") and not traces(path.parent, b"secret")
+    assert classes(path) == {"b": 12}
+
+
+def test_a_merged_model_that_is_copied_over_its_source_still_spots_repeats(run, path):
+    teach(other := path.with_stem("other"), {"c": 9})
+    run("merge", path, other, "-o", both := path.with_stem("both"))
+    path.write_bytes(both.read_bytes())
+    assert teach(path, {"a": 12}) is None
+    with pytest.raises(ModelFileError, match="lies in a model's history"):
+        Classifier().save(next(path.parent.glob("model.igre.history/*/photos")), overwrite=True)
 
 
 def test_forgetting_erases_one_class_from_the_history_and_no_more(run, path):

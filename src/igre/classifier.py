@@ -17,13 +17,13 @@ from igre.data.dataset import Embeddings, Images
 from igre.data.names import as_names, check_distinct, class_name, known_name
 from igre.data.sources import Reading, read_labelled, read_unlabelled
 from igre.editing import undoing
-from igre.editing.change import parts_ever, scrubbed
+from igre.editing.change import former_classes, parts_ever, scrubbed
 from igre.editing.classes import forgotten, joined, renamed
 from igre.editing.log import Entry
 from igre.editing.merging import MergeReport, Side, merged
 from igre.editing.pieces import Edit
 from igre.editing.recall import recalls
-from igre.errors import DataError, ImageError, SettingsError
+from igre.errors import DataError, ImageError, ModelFileError, SettingsError
 from igre.generators.protocol import Generator
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner
@@ -44,6 +44,7 @@ from igre.storage.history import History
 from igre.storage.locking import locked
 from igre.storage.model import Model, apply, changes_of, last_file, photos_of, take_on
 from igre.storage.undo import undo
+from igre.system.files import in_history
 from igre.types import Array, Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -234,11 +235,16 @@ class Classifier(Model):
         return self.learner.sample(known_name(label, self.classes), count, rng)
 
     def forget(self, *labels: str | Collection[str]) -> None:
-        """Remove classes for good. Saving then also erases them from the file's history."""
-        gone = {known_name(name, self.classes) for one in labels for name in as_names(one)}
-        if gone:
-            parts = parts_ever(changes_of(self), self.log, gone)
-            apply(self, forgotten(self.learner, self.log, gone, parts), "forget")
+        """Remove classes for good. Saving then also erases them from the file's history.
+
+        A class that was taken back, and is only in the history, can be forgotten too.
+        """
+        changes = changes_of(self)
+        names = {*self.classes, *former_classes(changes, self.log)}
+        if gone := {known_name(name, names) for one in labels for name in as_names(one)}:
+            parts = parts_ever(changes, self.log, gone)
+            marks = {part: self.log.marks.get(part, 0) for part in parts}
+            apply(self, forgotten(self.learner, self.log, gone, parts), "forget", marks=marks)
             self.made = scrubbed(self.made, parts)
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
@@ -265,10 +271,10 @@ class Classifier(Model):
         if not all(isinstance(one, Classifier | str | os.PathLike) for one in others):
             raise DataError("Give each model or path as an argument of its own: merge(a, b).")
         ours, backbone, offered = _side(self), copy.copy(self.backbone), []
-        result = Edit(self.learner, self.log, [])
+        before, result = ours, Edit(self.learner, self.log, [])
         for other in (x if isinstance(x, Classifier) else Classifier.load(x) for x in others):
             backbone.recorded = backbone.joined_with(other.backbone.recorded)
-            edit, log = merged(ours, theirs := _side(other))
+            edit = merged(ours, theirs := _side(other))
             result = edit._replace(used=result.used + edit.used)
             ours = Side(
                 edit.learner,
@@ -276,8 +282,8 @@ class Classifier(Model):
                 ours.pieces + theirs.pieces + edit.used,
                 ours.photos | theirs.photos,
             )
-            offered.append(log)
-        report = MergeReport.of(self.log, offered, result)
+            offered.append(theirs.log)
+        report = MergeReport.of(before, offered, result)
         if result.log != self.log:
             apply(self, result, "merge", backbone.recorded)
             self.photos = ours.photos
@@ -311,7 +317,8 @@ class Classifier(Model):
         Unless `overwrite`, it refuses to replace any file but the one that this model was loaded
         from or last saved to, and that one too if it has changed since.
         """
-        path = Path(path)
+        if in_history(path := Path(path)):
+            raise ModelFileError(f"{path} lies in a model's history. Choose another name.")
         if not self.backbone.settled:  # an untaught model still keeps the backbone that was asked
             self.backbone.recorded = self.backbone.origin([])
         self.learner.trained_head(self.progress)  # which needs no lock

@@ -55,7 +55,12 @@ def show_lesson(report: LessonReport, model: Path, dry_run: bool) -> None:
             "Look at them before you delete the photos: `igre check DATA --report FILE.html` shows "
             f"them as pictures. To mend a label, move the photo and teach again after: {command}"
         )
-    elif report.change and (doubts or alike):
+    elif report.change and doubts:
+        output.note(
+            f"Take back the lesson with the wrong name. `{quoted('igre', 'history', model)}` lists "
+            f"the earlier ones, and this one goes with: {command}"
+        )
+    elif report.change and alike:
         output.note(f"If a name was wrong, use `igre rename`, or take the lesson back: {command}")
 
 

@@ -122,6 +122,11 @@ def recent(changes: Iterable[L]) -> list[L]:
     return kept
 
 
+def former_classes(changes: Iterable[Change], log: Log) -> set[str]:
+    """The names in the history of the parts that the model no longer has."""
+    return {x.label for one in changes for x in (*one.before, *one.after) if x.id not in log.parts}
+
+
 def parts_ever(changes: Iterable[Change], log: Log, labels: Collection[str]) -> set[str]:
     """The parts that these classes have or, in changes that come newest first, had by any name."""
     found, names = {part.id for part in log.of(labels)}, set(labels)

@@ -17,15 +17,9 @@ def renamed(learner: Learner, log: Log, old: str, new: str) -> Edit:
 
 
 def joined(learner: Learner, log: Log, photos: Photos, old: str, new: str) -> Edit:
-    """The model with two classes as one. A class whose photos the other has too adds nothing."""
+    """The model with two classes as one. A photo that both have counts once."""
     learner.separable("join two classes")
-    wanted = log
-    for first, second in ((old, new), (new, old)):
-        own = [photos.prints([part]) for part in log.classes[first]]
-        if all(own) and set.union(*own) <= photos.prints(log.classes[second]):
-            wanted = log.edited(log.of([first]))
-            break
-    edit = rebuilt(learner, log, wanted.relabelled(old, new), [])
+    edit = rebuilt(learner, log, log.relabelled(old, new), [], photos)
     # Their held-out images were marked wrong for telling the two apart badly.
     edit.learner.put({new: edit.learner.holding(new).uncontested()})
     return edit
@@ -34,6 +28,5 @@ def joined(learner: Learner, log: Log, photos: Photos, old: str, new: str) -> Ed
 def forgotten(learner: Learner, log: Log, labels: Collection[str], parts: Collection[str]) -> Edit:
     """The model without some classes. `parts` are all that they ever had."""
     learner.separable("forget a class")
-    return rebuilt(
-        learner, log, log.edited(log.of(labels), marks=dict.fromkeys(parts, FORGOTTEN)), []
-    )
+    wanted = log.edited(log.of(labels), marks=dict.fromkeys(parts, FORGOTTEN))
+    return rebuilt(learner, log, wanted, [], Photos())

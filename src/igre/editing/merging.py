@@ -1,7 +1,7 @@
 """Taking on the lessons of another model, each once."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -41,16 +41,18 @@ class MergeReport:
     """For an added class that may be one of the model's own under another name, that class."""
 
     @classmethod
-    def of(cls, before: Log, offered: list[Log], result: Edit) -> "MergeReport":
-        """The report on a merge of the logs `offered` into `before`."""
-        after, had = result.log.parts, before.classes
-        gained = images_by_class(part for key, part in after.items() if key not in before.parts)
-        added = {label: count for label, count in gained.items() if label not in had}
+    def of(cls, ours: Side, offered: list[Log], result: Edit) -> "MergeReport":
+        """The report on a merge of the logs `offered` into a model."""
+        before, after, counts = ours.log, result.log.parts, result.learner.counts
+        removed = images_by_class(part for key, part in before.parts.items() if key not in after)
+        kept = {x: count - removed.get(x, 0) for x, count in ours.learner.counts.items()}
+        grown = images_by_class(part for key, part in after.items() if key not in before.parts)
+        added = {x: counts[x] for x in grown if kept.get(x, 0) <= 0}
         theirs = {key: part for log in offered for key, part in log.parts.items()}
         return cls(
             added,
-            {label: count for label, count in gained.items() if label in had},
-            images_by_class(part for key, part in before.parts.items() if key not in after),
+            {x: counts[x] - kept[x] for x in grown if x not in added and counts[x] > kept[x]},
+            removed,
             images_by_class(
                 x for key, x in theirs.items() if key not in after and key not in before.parts
             ),
@@ -58,8 +60,8 @@ class MergeReport:
         )
 
 
-def merged(ours: Side, theirs: Side) -> tuple[Edit, Log]:
-    """The model with the lessons that either has and neither took out, and the log on offer."""
+def merged(ours: Side, theirs: Side) -> Edit:
+    """The model with the lessons that either has and neither took out."""
     learner, other = copy.copy(ours.learner), theirs.learner
     learner.separable("be merged")
     other.separable("be merged")
@@ -69,30 +71,16 @@ def merged(ours: Side, theirs: Side) -> tuple[Edit, Log]:
             "so they cannot be merged. Teach one of them the other's images."
         )
     learner.scaling = learner.scaling or other.scaling
-    offered, pieces = _in_our_ids(ours, theirs)
+    pieces = [*pieces_of(other, theirs.log, theirs.log.classes), *theirs.pieces]
     if other.recipe.head != learner.recipe.head:  # another head's scores have another scale
         pieces = [Piece(parts, holding.uncontested()) for parts, holding in pieces]
-    wanted = _union(ours.log, offered)
+    wanted = _union(ours.log, theirs.log)
+    _check_names(learner, other, wanted)
     check_distinct(
         wanted.classes.keys() - ours.log.classes.keys(),
         ours.log.classes.keys() & wanted.classes.keys(),
     )
-    return rebuilt(learner, ours.log, wanted, [*ours.pieces, *pieces]), offered
-
-
-def _in_our_ids(ours: Side, theirs: Side) -> tuple[Log, list[Piece]]:
-    """Their log and pieces, with our id for a part that both were taught from the same photos."""
-    log, own = theirs.log, ours.log.parts.keys()
-    known = ours.photos.signatures(own - log.parts.keys())
-    others = theirs.photos.signatures(log.parts.keys() - own - ours.log.marks.keys())
-    ids = {part: known[signature] for signature, part in others.items() if signature in known}
-    parts = {
-        ids.get(key, key): part._replace(id=ids.get(key, key)) for key, part in log.parts.items()
-    }
-    pieces = [*pieces_of(theirs.learner, log, log.classes), *theirs.pieces]
-    return replace(log, parts=parts), [
-        Piece(frozenset(ids.get(x, x) for x in each), holding) for each, holding in pieces
-    ]
+    return rebuilt(learner, ours.log, wanted, [*ours.pieces, *pieces], ours.photos | theirs.photos)
 
 
 def _union(ours: Log, theirs: Log) -> Log:
@@ -105,11 +93,28 @@ def _union(ours: Log, theirs: Log) -> Log:
             if union.is_gone(key) or part.label in forgotten:
                 continue
             if (name := union.parts.setdefault(key, part).label) != part.label:
-                raise DataError(
-                    f"One model calls some images {name!r}, and the other calls the same images "
-                    f"{part.label!r}. Rename or forget one of the two, and then merge."
-                )
+                raise _two_names(name, part.label)
     return union.edited()
+
+
+def _check_names(ours: Learner, theirs: Learner, wanted: Log) -> None:
+    """Refuse a class that the two were taught apart, from the same photos, under two names."""
+    own, other = (
+        {
+            one.holding(x).summary.mean.tobytes(): x
+            for x in (one.records.keys() - rival.records.keys()) & wanted.classes.keys()
+        }
+        for one, rival in ((ours, theirs), (theirs, ours))
+    )
+    for mean in own.keys() & other.keys():
+        raise _two_names(own[mean], other[mean])
+
+
+def _two_names(ours: str, theirs: str) -> DataError:
+    return DataError(
+        f"One model calls some images {ours!r}, and the other calls the same images {theirs!r}. "
+        "Rename or forget one of the two, and then merge."
+    )
 
 
 def _look_alikes(learner: Learner, added: list[str]) -> dict[str, str]:

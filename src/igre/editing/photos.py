@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -10,17 +11,18 @@ from igre.editing.log import Log
 from igre.types import Array
 
 NO_PRINT = 0
+_OF_FILE = 1  # the lowest bit is set in a file's fingerprint, and clear in an embedding's
 
 
 def file_print(content: bytes | None) -> int:
     """The fingerprint of a file, which tells a repeat before it is decoded."""
-    return NO_PRINT if content is None else xxh3_64_intdigest(content)
+    return NO_PRINT if content is None else xxh3_64_intdigest(content) | _OF_FILE
 
 
 def row_prints(label: str, embeddings: Array) -> Array:
     """A fingerprint for each embedding, which tells a picture in whatever file it comes."""
     rows = np.ascontiguousarray(embeddings)
-    return np.fromiter((xxh3_64_intdigest(row.data) for row in rows), np.uint64, len(rows))
+    return np.array([xxh3_64_intdigest(row.data) & ~_OF_FILE for row in rows], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ class Photos:
         numbers = np.array([int(part, 16) for part in parts], np.uint64)
         return Photos(self.pairs[np.isin(self.pairs[:, 1], numbers)])
 
-    def prints(self, parts: Iterable[str]) -> set[int]:
-        """The fingerprints of some parts."""
-        return set(self.within(parts).pairs[:, 0].tolist())
+    def repeats(self, parts: Iterable[str]) -> int:
+        """The photos of some parts, less the distinct ones."""
+        found = [self._by_part[part] for part in parts if part in self._by_part]
+        values, counts = np.unique(np.concatenate([self.pairs[:0, 0], *found]), return_counts=True)
+        return int(np.bincount((values & _OF_FILE).astype(int), counts - 1, minlength=1).max())
 
     def classes(self, prints: Array, log: Log, apart: Collection[str] = ()) -> dict[int, set[str]]:
         """For each of these fingerprints that the model holds, its classes but those in `apart`."""
@@ -60,12 +64,13 @@ class Photos:
                 found.setdefault(one, set()).add(part.label)
         return found
 
-    def signatures(self, parts: Iterable[str]) -> dict[int, str]:
-        """Some parts, each under a number that is equal for equal sets of photos."""
-        pairs = self.within(parts).pairs
-        numbers, rows = np.unique(pairs[:, 1], return_inverse=True)
-        np.add.at(sums := np.zeros_like(numbers), rows, pairs[:, 0])
-        return dict(zip(sums.tolist(), map(_part_id, numbers.tolist()), strict=True))
+    @cached_property
+    def _by_part(self) -> dict[str, Array]:
+        pairs = self.pairs[self.pairs[:, 1].argsort()]
+        numbers, starts = np.unique(pairs[:, 1], return_index=True)
+        return dict(
+            zip(map(_part_id, numbers.tolist()), np.split(pairs[:, 0], starts)[1:], strict=True)
+        )
 
 
 PART_DIGITS = 12

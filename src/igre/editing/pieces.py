@@ -9,7 +9,11 @@ import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from igre.editing.log import Log
+from igre.editing.photos import Photos
+from igre.generators.summary import Summary
 from igre.learning.learner import Learner
 from igre.learning.records import Holding
 
@@ -47,32 +51,46 @@ def changed_classes(before: Log, after: Log) -> list[str]:
     ]
 
 
-def rebuilt(learner: Learner, log: Log, wanted: Log, spare: Iterable[Piece]) -> Edit:
+def rebuilt(
+    learner: Learner, log: Log, wanted: Log, spare: Iterable[Piece], photos: Photos
+) -> Edit:
     """The model whose log is `wanted`, less any parts that no piece holds apart from others."""
     changed, holders = changed_classes(log, wanted), dict[str, list[Piece]]()
     for piece in (*pieces_of(learner, log, changed), *spare):
         holders.setdefault(min(piece.parts), []).append(piece)
     rank = learner.separable("have its classes changed").rank
-    holdings: dict[str, Holding | None] = dict.fromkeys(changed)
+    holdings: dict[str, Holding | None] = {}
     used, missing = list[Piece](), set[str]()
     for label in changed:
         parts = wanted.classes.get(label, [])
         clean = [x for part in parts for x in holders.get(part, []) if x.parts.issubset(parts)]
-        covered = set[str]()
-        for piece in _cover(parts, clean):
-            shared, so_far = (
-                sum(wanted.parts[x].images for x in covered & piece.parts),
-                holdings[label],
-            )
-            holdings[label] = (
-                so_far.joined(piece.holding, rank, shared) if so_far else piece.holding
-            )
-            covered |= piece.parts
-            used.append(piece)
-        missing.update(set(parts) - covered)
+        used += (chosen := _cover(parts, clean))
+        holdings[label] = _joined(chosen, wanted, photos, rank) if chosen else None
+        missing |= set(parts).difference(*(piece.parts for piece in chosen))
     learner = copy.copy(learner)
     learner.put(holdings)
     return Edit(learner, wanted.edited([wanted.parts[x] for x in missing], marks={}), used)
+
+
+def _joined(pieces: list[Piece], log: Log, photos: Photos, rank: int) -> Holding:
+    """All the pieces as one, in which a photo that several of them hold counts once."""
+
+    def distinct(parts: frozenset[str]) -> int:
+        return sum(log.parts[x].images for x in parts) - photos.repeats(parts)
+
+    covered, whole = pieces[0]
+    for parts, holding in pieces[1:]:
+        if not _are_same(holding.summary, whole.summary):
+            count, fresh = holding.record.count, distinct(covered | parts) - distinct(covered)
+            if (shared := min(max(count - fresh, 0), whole.record.count)) < count:
+                whole = whole.joined(holding, rank, shared)
+        covered |= parts
+    return whole
+
+
+def _are_same(first: Summary, second: Summary) -> bool:
+    """Whether they are of the same images, which shows even with no fingerprints."""
+    return first.count == second.count and np.allclose(first.mean, second.mean, 0, 1e-6)
 
 
 def _cover(parts: list[str], pieces: list[Piece]) -> list[Piece]:

@@ -73,10 +73,16 @@ class History:
         return changes
 
     def photos(self) -> Photos:
-        """The fingerprints, or none if they cannot be read."""
-        with suppress(OSError, *DAMAGE), opened(self._files / _PHOTOS) as file:
-            return format.decode_photos(file)
-        return Photos()
+        """The fingerprints, as far as they can be read.
+
+        A part's id is the same in every model. So when a merged model is copied over one of its
+        sources, the fingerprints that the source left in the folder still hold.
+        """
+        photos = Photos()
+        for path in self.folder.glob(f"*/{_PHOTOS}"):
+            with suppress(OSError, ModelFileError, *DAMAGE), opened(path) as file:
+                photos |= format.decode_photos(file)
+        return photos
 
     def strays(self) -> list[Path]:
         """What else lies in the folder, such as the history of an earlier model of this name."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from igre.backbones.choice import BackboneChoice
+from igre.data.names import check_distinct
 from igre.editing import undoing
 from igre.editing.change import Change
 from igre.editing.log import new_id
@@ -34,7 +35,7 @@ def undo(
         changes = history.changes(in_full=True)
         if not changes and not history.is_complete:
             raise UndoError(
-                f"There is nothing to undo, since the model's history is not in {history.folder}. "
+                f"There is nothing to undo, since {history.folder} lacks this model's history. "
                 "If the model was moved or copied, bring that folder too."
             )
         target = undoing.chosen(changes, wanted)
@@ -62,17 +63,13 @@ def _rebuild_classes(
 ) -> tuple[Change, Header]:
     contents, real = format.contents_of(stored), stored.path.resolve()
     learner, log = contents.learner, contents.log
-    wanted, photos = undoing.without(log, changes, target), history.photos()
+    wanted = undoing.without(log, changes, target)
     if wanted == log:
         raise UndoError("Later changes have replaced all that it did, so nothing was undone.")
-    for part in (part for key, part in wanted.parts.items() if key not in log.parts):
-        staying = [key for key in wanted.classes[part.label] if key in log.parts]
-        if staying and photos.prints([part.id]) & photos.prints(staying):
-            raise UndoError(
-                f"Its photos of {part.label!r} have been taught again since, and would count "
-                "twice. Nothing was undone."
-            )
-    edit = rebuilt(learner, log, wanted, [piece for change in changes for piece in change.pieces])
+    returning = wanted.classes.keys() - log.classes.keys()
+    check_distinct(returning, wanted.classes.keys() - returning)
+    pieces = [piece for change in changes for piece in change.pieces]
+    edit = rebuilt(learner, log, wanted, pieces, history.photos())
     if edit.log.parts != wanted.parts:
         raise UndoError(
             "A later change has mixed its images with others, so nothing was undone. "
