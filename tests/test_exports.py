@@ -226,7 +226,7 @@ def test_short_names_never_leave_the_data(tmp_path):
     text = f"path,label\na/1.png,x\n{tmp_path / 'far' / '2.png'},y\n../far/2.png,z\n"
     build(tmp_path, "list/a/1.png", "far/2.png", **{"list/x.csv": text})
     images = read(tmp_path / "list" / "x.csv")
-    assert list(map(images.short_name, range(3))) == ["a/1.png", "2.png", "2.png"]
+    assert list(map(images.short_name, range(3))) == ["a/1.png", "far/2.png", "far/2.png"]
 
 
 def test_embeddings_files_keep_names(tmp_path):

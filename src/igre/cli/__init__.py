@@ -5,7 +5,6 @@ import sys
 import warnings
 
 import typer
-from PIL import Image
 
 from igre.cli import (
     benchmark,
@@ -85,7 +84,7 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, turning the errors that a user can mend into one message."""
-    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # igre refuses such a file
+    warnings.filterwarnings("ignore", module="PIL")  # igre has its own word on odd files
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # one message for a failed download
     if sys.platform == "win32":  # where a pipe or file would get a code page of 256 characters
         output.use_utf8(sys.stdout)
@@ -98,9 +97,8 @@ def main(arguments: list[str] | None = None) -> None:
         output.note(f"Error: {error}")
         sys.exit(1)
     except OSError as error:
-        output.note(
-            f"Error: {error.filename2 or error.filename or 'a file'}: {error.strerror or error}."
-        )
+        place = error.filename2 or error.filename
+        output.note(f"Error: {f'{place}: ' if place else ''}{error.strerror or error}.")
         sys.exit(1)
     except MemoryError:
         output.note("Error: out of memory. Nothing was changed. Try less data at a time.")

@@ -12,10 +12,10 @@ from igre.data.sources import Reading, read_labelled
 from igre.piles import checking
 from igre.results import Suspect
 from igre.system.files import check_output
-from igre.system.shell import quoted
 
 
 def check(
+    context: typer.Context,
     data: Annotated[
         list[Path],
         options.paths("DATA...", "Class folders, CSV lists or .npz embeddings."),
@@ -40,7 +40,7 @@ def check(
     """List the photos whose label is probably wrong, the worst first."""
     if report:
         check_output(report, force, *data)
-    command = "igre check {}" + (f" {quoted('--model', str(model))}" if model else "")
+    command = options.restated(context)
     parts = read_labelled(data, None, Reading(label, classes, encoding, "train", command, images))
     with output.progress() as progress:
         classifier = options.model_or_new(model, backbone, device, precision, progress)

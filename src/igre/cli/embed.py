@@ -10,12 +10,13 @@ from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.embeddings import write_embeddings
 from igre.data.sources import Reading, read_labelled, read_unlabelled
+from igre.errors import DataError
 from igre.system.extras import require_ray
 from igre.system.files import check_output
-from igre.system.shell import quoted
 
 
 def embed(
+    context: typer.Context,
     data: Annotated[list[Path], options.paths("DATA...", "Class folders or CSV lists.")],
     out: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE.npz", help="The file to write.")
@@ -23,7 +24,7 @@ def embed(
     label: options.Label = None,
     classes: options.Classes = None,
     no_labels: Annotated[
-        bool, typer.Option("--no-labels", help="Embed loose images, for predict.")
+        bool, typer.Option("--no-labels", help="Embed photos that have no classes.")
     ] = False,
     images: options.ImagesFolder = None,
     model: Annotated[
@@ -40,13 +41,16 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise typer.BadParameter("an embeddings file's name ends in .npz", param_hint="-o")
     check_output(out, force)
-    how = Reading(
-        label, classes, encoding, command=f"igre embed {{}} -o {quoted(str(out))}", images=images
-    )
-    parts = read_unlabelled(data, encoding, images) if no_labels else read_labelled(data, None, how)
     if no_labels:
+        parts = read_unlabelled(data, encoding, images)
         for part in parts:
             part.labels = None
+    else:
+        how = Reading(label, classes, encoding, command=options.restated(context), images=images)
+        try:
+            parts = read_labelled(data, None, how)
+        except DataError as error:
+            raise DataError(f"{error}\nFor photos with no classes yet, add --no-labels.") from error
     with output.progress() as progress:
         classifier = options.model_or_new(model, backbone, device, precision, progress)
         if ray:

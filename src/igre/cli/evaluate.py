@@ -12,10 +12,10 @@ from igre.data.sources import Reading, read_labelled
 from igre.errors import some
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.system.files import check_output
-from igre.system.shell import quoted
 
 
 def evaluate(
+    context: typer.Context,
     model: options.Model,
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="Class folders, a CSV list or an .npz.")
@@ -39,7 +39,7 @@ def evaluate(
 
     if report:
         check_output(report, force, model, data)
-    command = f"igre evaluate {quoted(model)} {{}}"
+    command = options.restated(context)
     with output.progress() as progress:
         classifier = Classifier.load(
             model, backbone=backbone, device=device, precision=precision, progress=progress

@@ -19,10 +19,10 @@ from igre.embedding import Parts, Prepare
 from igre.errors import ModelFileError, some
 from igre.storage import commit
 from igre.system.extras import require_ray
-from igre.system.shell import quoted
 
 
 def learn(
+    context: typer.Context,
     model: options.Model,
     data: Annotated[
         list[Path] | None,
@@ -77,16 +77,7 @@ def learn(
         is_new = not model.exists()
         classifier = Classifier(**chosen) if is_new else Classifier.load(model, **chosen)
         table = read_attributes(attributes, encoding) if attributes else None
-        given = [("--backbone", backbone), ("--generator", generator), ("--head", head)]
-        given += [
-            ("--attributes", str(attributes or "")),
-            ("--images", str(images or "")),
-            *(("--set", x) for x in settings or []),
-        ]
-        words = [word for flag, value in given if value for word in (flag, value)]
-        words += ["--replace"] * replace + ["--adapt"] * adapt + ["--dry-run"] * dry_run
-        command = f"igre learn {quoted(str(model))} {{}} {quoted(*words)}".rstrip()
-        how = Reading(label, classes, encoding, command=command, images=images)
+        how = Reading(label, classes, encoding, command=options.restated(context), images=images)
         parts = read_labelled(data or [], None, how)
         _note_model_inside(model, data or [], parts)
         asked = lesson.Lesson(
@@ -106,7 +97,7 @@ def learn(
     if dry_run:
         show_lesson(report, model, dry_run)
         output.result(f"This was a dry run: {model} was not {'created' if is_new else 'changed'}.")
-        output.finish(report.unreadable, report.notes)
+        output.finish(report.unreadable, report.notes, done=False)
         return
     with output.after_change():
         show_lesson(report, model, dry_run)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from igre.classifier import Classifier
-from igre.system.shell import expanded
+from igre.system.shell import expanded, quoted
 from igre.types import Progress
 
 
@@ -104,3 +104,20 @@ def settings_of(pairs: list[str] | None) -> dict[str, str]:
             raise typer.BadParameter(f"expected KEY=VALUE, not {pair!r}", param_hint="--set")
         settings[key.strip().replace("-", "_")] = value.strip()
     return settings
+
+
+def restated(context: typer.Context) -> str:
+    """The user's command, with `{}` in place of the data and of the options that describe it."""
+    words = ["igre", context.info_name or ""]
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if parameter.param_type_name == "argument":
+            words.append("{}" if parameter.name == "data" else quoted(value))
+        elif parameter.name in ("label", "classes", "images") or value in (None, parameter.default):
+            continue
+        elif value is True:
+            words.append(parameter.opts[0])
+        else:
+            each = value if isinstance(value, list | tuple) else [value]
+            words += [quoted(parameter.opts[0], one) for one in each]
+    return " ".join(words)

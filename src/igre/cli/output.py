@@ -103,7 +103,7 @@ def recall(estimate: float, low: float, high: float) -> str:
     return f"{estimate:.0%} ({100 * low:.0f} to {100 * high:.0f})"
 
 
-def finish(unreadable: Sequence[Unreadable], notes: Sequence[str] = ()) -> None:
+def finish(unreadable: Sequence[Unreadable], notes: Sequence[str] = (), done: bool = True) -> None:
     """Name every file that was left out and, if there is one, exit with status 3."""
     for text in notes[:10]:
         note(text)
@@ -112,7 +112,8 @@ def finish(unreadable: Sequence[Unreadable], notes: Sequence[str] = ()) -> None:
     for one in unreadable:
         note(f"Could not use {one.input}: {one.error}")
     if unreadable:
-        note(f"{count(len(unreadable), 'file')} could not be used. The rest of the work is done.")
+        rest = " The rest of the work is done." * done
+        note(f"{count(len(unreadable), 'file')} could not be used.{rest}")
         raise typer.Exit(3)
 
 

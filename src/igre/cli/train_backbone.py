@@ -16,6 +16,7 @@ from igre.system.shell import quoted
 
 
 def train_backbone(
+    context: typer.Context,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The images of the base classes.")],
     out: Annotated[
         Path, typer.Option("-o", "--output", metavar="FOLDER", help="The backbone folder.")
@@ -56,7 +57,7 @@ def train_backbone(
         out.is_dir() and not any(out.glob("[!.]*"))
     ):
         check_output(out, force)
-    command = f"igre train-backbone {{}} -o {quoted(str(out))}"
+    command = options.restated(context)
     images = read_labelled(data, None, Reading(None, classes, encoding, command=command))[0]
     if not isinstance(images, Images):
         raise DataError("Training a backbone needs images, not embeddings.")

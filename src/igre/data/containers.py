@@ -141,6 +141,15 @@ class _Item(Deferred):
 
 
 def _from_data_set(data: Any) -> Contents:
+    if hasattr(data, "datasets"):  # joined ones, each of which numbers its classes from 0
+        each = [_from_data_set(one) for one in data.datasets]
+        named = [label for one in each for label in one.labels or []]
+        whole = [item for one in each for item in one.items]
+        return Contents(whole, named if len(named) == len(whole) else None)
+    if hasattr(data, "indices") and hasattr(data, "dataset") and _is_joined(data):
+        inner, rows = _from_data_set(data.dataset), list(data.indices)
+        chosen = inner.labels and [inner.labels[row] for row in rows]
+        return Contents([inner.items[row] for row in rows], chosen)
     plain = all(getattr(data, x, True) is None for x in ("transform", "target_transform"))
     if plain and (samples := getattr(data, "samples", None)) and all(map(_is_pair, samples)):
         # torchvision's folders: the files are read here, with their orientation and their names.
@@ -156,6 +165,10 @@ def _from_data_set(data: Any) -> Contents:
         labels += [item[1]] if _is_pair(item) else []
     items = [_Item(data, index) for index in range(len(data))]
     return Contents(items, _named(data, labels) if len(labels) == len(items) else None)
+
+
+def _is_joined(data: Any) -> bool:
+    return hasattr(data, "datasets") or (hasattr(data, "dataset") and _is_joined(data.dataset))
 
 
 def _named(data: Any, labels: list[Any]) -> list[Any]:

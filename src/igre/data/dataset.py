@@ -4,14 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 import numpy as np
 
 from igre.data.archives import Zipped
-from igre.data.images import ImageSource, Watched
-from igre.errors import DataError, some
+from igre.data.images import ImageSource, Watched, is_image, read_image
+from igre.errors import DataError, ImageError, some
 from igre.types import Array
 
 
@@ -48,13 +48,14 @@ class Images:
         return self.shorten(self.name(index))
 
     def shorten(self, path: str) -> str:
-        """A path relative to the data or, for a file from elsewhere, its name alone."""
+        """A path relative to the data or, for a file from elsewhere, the end of its path."""
         whole = PurePath(path)
         if self.root is not None and whole.is_relative_to(self.root):
             inside = whole.relative_to(self.root)
             if not inside.anchor and ".." not in inside.parts:
                 return inside.as_posix()
-        return whole.name
+        is_listed = self.root is not None and whole.parent.name not in ("", "..", Path.home().name)
+        return f"{whole.parent.name}/{whole.name}" if is_listed else whole.name
 
     def subset(self, rows: Iterable[int]) -> Self:
         """Some of the images, under the names that they have here. Notes are carried over."""
@@ -67,6 +68,20 @@ class Images:
             notes=list(self.notes),
             positions=[positions[row] for row in chosen],
         )
+
+
+def only_images(images: Images) -> Images:
+    """The images, with the files that do not even start as one counted as unreadable."""
+    errors = {}
+    for row, source in enumerate(images.sources):
+        if isinstance(source, os.PathLike | Zipped) and not is_image(source):
+            try:
+                read_image(source)
+            except ImageError as error:
+                errors[row] = Unreadable(images.name(row), str(error))
+    kept = images.subset(row for row in range(len(images.sources)) if row not in errors)
+    kept.unreadable += errors.values()
+    return kept
 
 
 class Watch:

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from igre.data.archives import Place
 from igre.data.dataset import Images, Unreadable
@@ -43,6 +44,8 @@ def read_export(folder: Folder, encoding: str, command: str, split: str) -> Imag
     if own and not has_splits:
         return _read_tables(folder, own, encoding)
     if not tables:
+        if places == {()}:
+            _check_no_list_beside(folder.place, command)
         return None
     tables = [x for x in tables if split_of(x.path) == split] or tables
     choices = [
@@ -75,6 +78,19 @@ def check_found(table: Place, listed: Images, encoding: str, command: str | None
     )
 
 
+def _check_no_list_beside(place: Place, command: str) -> None:
+    """Refuse a folder such as train_images, if train.csv lies beside it."""
+    if not (isinstance(place, Path) and (split := split_of(place.name))):
+        return
+    for table in sorted(place.parent.glob("*.csv")):
+        if split_of(table.stem) == split:
+            meant = command.replace("{}", quoted(table, "--images", place))
+            raise DataError(
+                f"The labels of the images in {place} seem to be in {table}. "
+                f"You may mean:\n  {meant}"
+            )
+
+
 def _tables(folder: Folder, encoding: str, split: str, has_splits: bool) -> Iterator[_Table]:
     """The tables that label some of the folder's images."""
     images = folder.layout.images
@@ -95,7 +111,8 @@ def _tables(folder: Folder, encoding: str, split: str, has_splits: bool) -> Iter
             entries = dict(read_entries(folder.place / path, encoding, True, finder))
         except DataError:
             named_so = name in _OWN_TABLES or split_of(name) or "label" in name.casefold()
-            if named_so and not home and len(homes) == 1:  # no class folders to fall back on
+            # There are no class folders to fall back on.
+            if named_so and len(homes) == 1 and (not home or name in _OWN_TABLES):
                 raise
             continue
         below = [image for image in images if image.startswith(start)]

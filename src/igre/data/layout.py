@@ -15,6 +15,7 @@ from igre.errors import DataError, some
 MODEL_INSIDE = "an igre model or its history, which would be deleted with this folder"
 _HIDDEN = "hidden, since its name or its folder's starts with a dot"
 _SORT_FOLDERS = {"known", "unsure", "new"}
+_ANNOTATIONS = {"labels", "annotations"}
 
 Parts = tuple[str, ...]
 
@@ -127,6 +128,8 @@ def with_classes(
     tree = _Tree(base, {parts for parts in places if parts}, show)
     tree.check_sort_output(found.side_files)
     tree.check_splits(classes, split)
+    if classes is None:
+        tree.check_not_annotated(found.side_files)
     names = tree.names(classes)
     placed = list(zip(found.images, places, strict=True))
     strays = [
@@ -191,6 +194,16 @@ class _Tree:
                 [Choice(self.path(name)) for name in ("new", "known") if name in top],
             )
 
+    def check_not_annotated(self, side_files: list[str]) -> None:
+        inside = (path.split("/")[len(self.base) :] for path in side_files)
+        beside = {parts[0] for parts in inside if len(parts) > 1} - set(self.top)
+        if len(self.top) == 1 and (found := [x for x in beside if x.casefold() in _ANNOTATIONS]):
+            raise LayoutError(
+                f"{self.shown()} has its labels in the files of {min(found)}, as data for finding "
+                "objects has. Cut the objects out into class folders, or list each image and its "
+                "class in a .csv file."
+            )
+
     def check_splits(self, classes: str | None, wanted: str) -> None:
         if splits := splits_among(self.top, self.parents):
             name = next((name for name in splits if split_of(name) == wanted), splits[0])
@@ -215,7 +228,11 @@ class _Tree:
                 f"{self.shown()} has folders inside folders ({some(sorted(self.parents), 3)}), "
                 "so either the outer or the inner ones could be the classes.",
                 [
-                    Choice(self.path(), ("--classes", level), f"{len(x)} classes: {some(x, 5)}")
+                    Choice(
+                        self.path(),
+                        ("--classes", level),
+                        f"{len(x)} class{'es' * (len(x) > 1)}: {some(x, 5)}",
+                    )
                     for level, x in levels.items()
                 ],
             )

@@ -58,6 +58,8 @@ def check_distinct(new: Iterable[str], known: Iterable[str]) -> None:
     taught = dict.fromkeys(known)
     spellings = {appearance(name): name for name in taught}
     for name in new:
+        if not appearance(name) and name not in taught:
+            raise DataError(f"The class name {name!r} has nothing to see. Choose another.")
         other = spellings.setdefault(appearance(name), name)
         if other != name and name not in taught:
             raise DataError(

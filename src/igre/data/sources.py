@@ -152,7 +152,8 @@ def _read_path(path: Path, how: Reading) -> Images | Embeddings:
                 f"{path} is not data that igre reads. Give a folder or a zip of class folders, "
                 "a .csv list of paths and labels, or an .npz file of embeddings."
             )
-        meant = how.command.replace("{}", quoted(path, "--label", "NAME"))
+        where = ("--images", how.images) if how.images else ()
+        meant = how.command.replace("{}", quoted(path, *where, "--label", "NAME"))
         raise DataError(f"{path} comes without labels. If it is all one class, run:\n  {meant}")
     return part
 

@@ -1,11 +1,12 @@
 """What a lesson asks for, and the checks that come before any work."""
 
+import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 from igre.data.attributes import Attributes
-from igre.data.dataset import Embeddings, Unreadable
+from igre.data.dataset import Embeddings, Images, Unreadable
 from igre.data.names import check_distinct, class_name
 from igre.embedding import (
     Parts,
@@ -13,6 +14,7 @@ from igre.embedding import (
 )
 from igre.errors import DataError
 from igre.lesson import adapting
+from igre.piles import filing
 from igre.results import Photo
 from igre.storage.model import Model
 from igre.types import Arrays
@@ -47,6 +49,20 @@ class Lesson:
                 break
             row -= len(part.labels or [])
         return Photo(index, part.name(row), self.labels[index], other)
+
+    def spelled_as(self, model: Model) -> "Lesson":
+        """The lesson with `a/b` for the folder `a_b`, if the model has that class and not this."""
+        known = model.learner.counts
+        if not (new := set(self.labels) - known.keys()):
+            return self
+        meant = {x: label for label, x in filing.folder_names(known).items() if x in new}
+        parts = [
+            dataclasses.replace(part, labels=[meant.get(x, x) for x in part.labels or []])
+            if isinstance(part, Images) and part.root is not None
+            else part
+            for part in self.parts
+        ]
+        return dataclasses.replace(self, parts=parts) if meant else self
 
     def table(self, model: Model) -> Arrays | None:
         """Each class's attributes, in the model's order of columns."""

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
+from igre.data.dataset import Images, only_images
 from igre.editing.log import Log, Part, new_id, now
 from igre.editing.photos import NO_PRINT, PART_DIGITS, Photos, row_prints
 from igre.editing.pieces import Edit, Piece
@@ -48,7 +49,7 @@ def teach(
     """
     if lesson.adapt and elsewhere:
         raise SettingsError("Adapting runs on one machine. Leave --ray out of this lesson.")
-    check(model, lesson)
+    check(model, lesson := lesson.spelled_as(model))
     check_readable(lesson, [one for part in lesson.parts for one in part.unreadable])
     prints = fingerprints(model, lesson, read_files=not elsewhere)
     parts, embedded = unseen(model, lesson, prints)
@@ -72,13 +73,13 @@ def teach(
 
 
 def plan(model: Model, lesson: Lesson) -> LessonReport:
-    """What a lesson would do, as far as that shows with no image decoded."""
-    check(model, lesson)
+    """What a lesson would do, as far as that shows from the start of each file."""
+    check(model, lesson := lesson.spelled_as(model))
+    parts = [only_images(x) if isinstance(x, Images) else x for x in lesson.parts]
+    lesson = replace(lesson, parts=parts)
     sifted = sifted_of(model, lesson, fingerprints(model, lesson, read_files=True))
     counts = Counter(x for index, x in enumerate(lesson.labels) if index not in sifted.repeats)
-    return planned(
-        model, lesson, dict(sorted(counts.items())), sifted, no_material(model, lesson.parts)
-    )
+    return planned(model, lesson, dict(sorted(counts.items())), sifted, no_material(model, parts))
 
 
 def _teach_embedded(

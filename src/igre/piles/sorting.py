@@ -53,7 +53,7 @@ def group(
     _check_count(count, len(pile.data.values))
     found, notes = _grouping(model, pile, slice(None), count), list(pile.data.notes)
     if count and found.groups.max() < count:
-        notes.append(f"There are only {found.groups.max()} of {count} groups: the rest are copies.")
+        notes.append(f"Too many photos are copies to fill {count} groups.")
     places = _places(found)
     rows = [
         Grouped(one.name, error=one.error) if one.error else Grouped(one.name, *next(places))
