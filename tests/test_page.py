@@ -19,6 +19,8 @@ from browsing import (
 from playwright.sync_api import expect
 from serving import scene, serving
 
+from igre.server.live import Snapshot
+
 pytest_plugins = ["browsing"]
 
 
@@ -135,10 +137,25 @@ def test_forgetting_warns_of_a_history_that_was_left_elsewhere(page, server, mod
     shutil.copy(model_file, copy := model_file.with_name("copy.igre"))
     assert server.post("/forget", json={"classes": ["red"]}).json()["history_found"] is True
     with serving(copy, tiny) as moved:
+        page.set_viewport_size({"width": 390, "height": 300})
         page.goto(moved.link)
-        button(page, "Forget red").click()
-        button(page, "Forget").click()
-        expect(message(page, "classes")).to_contain_text("may still hold")
+        expect(page.locator("#history")).to_contain_text("No history was found")
+        for name in ("red", "green"):
+            button(page, f"Forget {name}").evaluate("node => node.scrollIntoView()")
+            button(page, f"Forget {name}").click()
+            button(page, "Forget").click()
+            expect(message(page, "classes")).to_contain_text(f"“{name}”, but traces may be left")
+            expect(page.get_by_text("may still hold")).to_be_in_viewport(ratio=1)
+
+
+def test_forgetting_warns_of_an_adapted_backbone(page, server, monkeypatch):
+    monkeypatch.setattr(Snapshot, "is_adapted", True)
+    server.teach("red")
+    page.goto(server.link)
+    button(page, "Forget red").click()
+    expect(page.get_by_role("dialog")).to_contain_text("adapted to its first lesson")
+    button(page, "Forget").click()
+    expect(message(page, "classes")).to_contain_text("Only a new model is rid of that")
 
 
 def test_a_class_says_what_to_expect_and_what_would_help(page, server):

@@ -128,11 +128,27 @@ def test_any_lesson_is_taken_back_alone(client):
 
 def test_a_model_whose_file_has_gone_is_reported_and_not_replaced(client, path):
     away = path.rename(path.with_name("away"))
-    assert "does not exist" in client.get("/health").json()["problem"]
+    assert "Put it back" in client.get("/health").json()["problem"]
     assert "does not exist" in refusal(client.post("/forget", json={"classes": ["red"]}), 503)
     assert client.get("/classes").json()["classes"] and not path.exists()
     away.rename(path)
     assert client.get("/health").json()["status"] == "ok"
+
+
+def test_every_forget_tells_of_a_history_that_was_left_elsewhere(client, path, tiny):
+    client.teach("blue")
+    (folder := path.parent / "elsewhere").mkdir()
+    with serving(path.rename(folder / path.name), tiny) as moved:
+        for name in ("red", "green"):
+            assert moved.post("/forget", json={"classes": [name]}).json()["history_found"] is False
+
+
+def test_a_model_that_was_renamed_in_its_folder_forgets_from_its_history(client, path, tiny):
+    with serving(path.rename(path.with_name("new.igre")), tiny) as renamed:
+        assert len(renamed.get("/history").json()) == 2
+        answer = renamed.post("/forget", json={"classes": ["green"]}).json()
+    assert (answer["history_found"], answer["strays"], answer["adapted"]) == (True, [], False)
+    assert not any(b"green" in x.read_bytes() for x in path.parent.rglob("*") if x.is_file())
 
 
 def test_one_failed_read_does_not_leave_the_server_degraded(client, path, monkeypatch):

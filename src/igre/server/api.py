@@ -63,6 +63,7 @@ def using(live: LiveModel, workers: Workers, limits: Limits) -> APIRouter:
             undo_steps=len(undoing.steps(snapshot.changes)),
             read_only=live.read_only,
             can_forget=isinstance(learner.generator, Separable),
+            adapted=snapshot.is_adapted,
             reliable_count=RELIABLE_COUNT,
             limits=schemas.RequestLimits(bytes=limits.request_bytes, images=limits.images),
             problem=snapshot.problem,
@@ -122,7 +123,7 @@ def teaching(live: LiveModel, workers: Workers, jobs: Jobs, limits: Limits) -> A
 
     @router.post("/forget")
     async def forget(body: schemas.Forget) -> schemas.Forgotten:
-        """Remove classes for good. They are also erased from the history."""
+        """Remove classes for good, and from the history. The answer says where they may live on."""
         return await workers.change(lambda: live.forget(body.classes))
 
     @router.get("/history")

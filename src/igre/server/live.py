@@ -35,6 +35,12 @@ class Snapshot:
     problem: str | None = None
     """Why the file cannot be used. `model` is then the last version that could."""
 
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the backbone has learned from the first lesson, which no forgetting undoes."""
+        spec = self.model.backbone.recorded
+        return bool(spec and spec.adaptation)
+
 
 class LiveModel:
     """Keeps a snapshot of the file for predictions, and makes changes to the file.
@@ -51,6 +57,7 @@ class LiveModel:
         self._watcher: Progress = silent
         self._reloading = threading.Lock()
         self._editing, self._retry_at = False, 0.0
+        self._history_found = True
         self._snapshot = self._load(self._stamp(), None, progress)
 
     def current(self) -> Snapshot:
@@ -85,12 +92,21 @@ class LiveModel:
 
     def forget(self, labels: list[str]) -> Forgotten:
         """Forget classes, and say where they may live on."""
-        before = last_file(self._usable())
-        found = bool(before and before.is_complete)
-        changed = self.edit(lambda model: model.forget(labels))
-        after = last_file(self.current().model)
-        strays = [one.name for one in after.strays()] if after else []
-        return Forgotten(**dict(changed), history_found=found, strays=strays)
+
+        def forget(model: Classifier) -> None:
+            before = last_file(model)
+            model.forget(labels)
+            # Forgetting starts a new history, so the file itself shows the loss only once.
+            self._history_found &= bool(before and before.is_complete)
+
+        changed, now = self.edit(forget), self.current()
+        after = last_file(now.model)
+        return Forgotten(
+            **dict(changed),
+            history_found=self._history_found,
+            strays=[one.name for one in after.strays()] if after else [],
+            adapted=now.is_adapted,
+        )
 
     def undo(self, change: str | None, expected: str | None) -> Changed:
         """Take back a change, or else the last. With `expected`, the file must be that version."""
@@ -161,8 +177,12 @@ class LiveModel:
     def _load(
         self, stamp: tuple[int, ...] | None, previous: Classifier | None, progress: Progress
     ) -> Snapshot:
-        # A file that has gone is an error. An empty model in its place would hide the loss.
-        is_new = stamp is None and previous is None and not self.read_only
+        if stamp is None and previous is not None:  # an empty model would hide the loss
+            raise ModelFileError(
+                f"The model {self.path} does not exist any more, or cannot be reached. "
+                "Put it back, or start the server again with its new name."
+            )
+        is_new = stamp is None and not self.read_only
         model = (
             Classifier(**self._options) if is_new else Classifier.load(self.path, **self._options)
         )

@@ -94,6 +94,10 @@ class Forgotten(Changed):
         "then still hold the classes at its old place."
     )
     strays: list[str] = Field(description="Other things in the history's folder, left as they are.")
+    adapted: bool = Field(
+        description="True if the backbone was adapted to the first lesson. It keeps what it "
+        "learned from that lesson's classes."
+    )
 
 
 class Change(BaseModel):
@@ -149,6 +153,7 @@ class State(BaseModel):
     undo_steps: int
     read_only: bool
     can_forget: bool = Field(description="Whether classes can be forgotten and joined.")
+    adapted: bool = Field(description="Whether the backbone was adapted to the first lesson.")
     reliable_count: int = Field(description="A class should have at least this many images.")
     limits: RequestLimits = Field(description="The most that one request may hold.")
     problem: str | None = Field(description="Why the model file cannot be used, if it cannot.")

@@ -8,6 +8,10 @@ import { ask, button, name, panel, quiet } from "./widgets.js";
 import { appearance, count, meant, percent, quoted, some } from "./words.js";
 import { working } from "./work.js";
 
+const ADAPTED =
+  "This model was adapted to its first lesson, and keeps something of that lesson’s classes. " +
+  "Only a new model is rid of that.";
+
 /** Change the class `label`, and give the server's answer. */
 async function edit(label, path, body) {
   try {
@@ -47,18 +51,22 @@ async function forget(label) {
     question: `Forget ${quoted(label)}?`,
     consequence:
       "This cannot be undone: you would need photos to teach it again. " +
-      "To take back just one lesson, use Recent changes.",
+      "To take back just one lesson, use Recent changes." +
+      (state.model.adapted ? ` ${ADAPTED}` : ""),
     choices: [{ text: "Forget", kind: "danger" }],
   });
   if (!agreed) return;
-  const { history_found: found, strays } = await edit(label, "forget", { classes: [label] });
+  const { history_found: found, strays, adapted } = await edit(label, "forget", { classes: [label] });
   const advice = [
     !found &&
       "The model’s history was not found beside it. " +
         "If the model was moved or copied, the history at its old place may still hold this class.",
     strays.length && `The history’s folder has more that may hold it: ${some(strays)}.`,
-  ];
-  state.messages.classes = { text: `Forgot ${quoted(label)}.`, advice: advice.filter(Boolean) };
+    adapted && ADAPTED,
+  ].filter(Boolean);
+  const warning = advice.length > 0;
+  const text = `Forgot ${quoted(label)}${warning ? ", but traces may be left" : ""}.`;
+  state.messages.classes = { text, advice, warning };
 }
 
 /** What the server says of a class. A class may be named "constructor". */

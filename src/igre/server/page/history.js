@@ -21,8 +21,7 @@ async function takeBack({ id, description }) {
 
 function row(entry) {
   const { id, time, description, undone } = entry;
-  const fixed = entry.kind === "forget" ? "for good" : "cannot be taken back now";
-  const obstacle = undone ? "taken back" : fixed;
+  const obstacle = undone ? "taken back" : entry.kind !== "forget" && "cannot be taken back now";
   const props = { label: `Undo: ${description}`, class: "plain", off: state.work.history };
   return h(
     "li",
@@ -31,10 +30,17 @@ function row(entry) {
       "div",
       {},
       h("p", {}, description),
-      quiet(clock.format(new Date(time)), !entry.can_undo && ` · ${obstacle}`),
+      quiet(clock.format(new Date(time)), !entry.can_undo && obstacle && ` · ${obstacle}`),
     ),
     entry.can_undo && button("Undo", () => act("history", () => takeBack(entry)), props),
   );
+}
+
+function whyEmpty() {
+  const { version, problem } = state.model;
+  if (problem) return "They cannot be listed until the model’s file is put back.";
+  if (!version) return "None yet. Any lesson can be taken back here.";
+  return "No history was found beside the model, so its earlier lessons cannot be taken back.";
 }
 
 export function historyPanel() {
@@ -46,7 +52,7 @@ export function historyPanel() {
     "Recent changes",
     {},
     messages("history"),
-    !history.length && quiet("None yet. Any lesson can be taken back here."),
+    !history.length && quiet(whyEmpty()),
     h("ul", { class: "list" }, shown.map(row)),
     shown.length < history.length && buttons(button("Show earlier changes", unfold)),
   );

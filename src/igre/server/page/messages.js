@@ -15,14 +15,15 @@ export function messages(panel) {
 }
 
 function body(panel, message) {
-  const { text, bad, advice = [], changes = [], suspects = [] } = message;
+  const { text, bad, warning, advice = [], changes = [], suspects = [] } = message;
   const undone = changes.length > 0 && changes.every(isUndone);
   const takeBack = () => act(panel, () => working(panel, "Taking it back", () => undo(changes)));
   const close = () => set(state.messages, { [panel]: null });
-  const made = (node) => bad && queueMicrotask(() => node.scrollIntoView({ block: "nearest" }));
+  const kind = bad ? "bad" : warning && "warning";
+  const made = (node) => kind && queueMicrotask(() => node.scrollIntoView({ block: "nearest" }));
   return h(
     "div",
-    { key: text, class: bad ? "message bad" : "message", made },
+    { key: text, class: kind ? `message ${kind}` : "message", made },
     h(
       "div",
       { class: "row" },
