@@ -68,6 +68,16 @@ def test_photos_are_added_once_and_any_can_be_removed(page, server, tmp_path, ph
     expect(message(page, "teach")).to_contain_text("Skipped 4 photos")
 
 
+def test_a_double_click_removes_one_photo_and_the_name_outlasts_the_last(page, server, photo_file):
+    page.goto(server.link)
+    page.get_by_label("What do the photos show?").fill("Tomato")
+    choose(page, "teach", photo_file("red", 1), photo_file("red", 2))
+    button(page, "Remove red-1.png").dblclick(delay=50)
+    button(page, "Remove red-2.png").click()
+    expect(page.locator("#teach .tile")).to_have_count(0)
+    expect_names(page, "teach", ["Tomato"])
+
+
 def test_what_a_dropped_folder_leaves_out_is_named(page, server, photos, photo_file):
     for name in (".DS_Store", "red/Thumbs.db", "red/.IMG_1.jpg.icloud", "blue/broken.jpg"):
         (photos / name).write_text("not a photo")
@@ -209,6 +219,11 @@ def test_a_pile_is_grouped_with_no_model_and_unnamed_groups_stay(page, server, p
         expect(page.locator("#sort .work")).to_contain_text("Sorting")
     expect_names(page, "sort", ["", "", ""])
     group_of(page, "blue").get_by_role("combobox").fill("Sky")
+    button(page, "Clear").click()
+    expect(page.get_by_role("dialog")).to_contain_text("1 named group will not be taught")
+    button(page, "Cancel").click()
     button(page, "Teach 10 photos in 1 group").click()
     expect_classes(page, {"Sky": 10})
     expect_names(page, "sort", ["", ""])
+    button(page, "Clear").click()
+    expect_names(page, "sort", [])

@@ -33,6 +33,32 @@ def test_a_second_correction_replaces_the_first(page, shop, photo_file):
     expect(button(page, THIS + "green")).to_be_enabled()
 
 
+def test_a_correction_is_replaced_after_the_photo_is_dropped_again(page, shop, photo_file):
+    choose(page, "try", file := photo_file("red", name="a/1.png"))
+    button(page, THIS + "green").click()
+    expect_classes(page, {"green": 13, "red": 12})
+    choose(page, "try", photo_file("green", name="b/1.png"))
+    expect(page.locator("#answer")).to_have_text("green")
+    expect(button(page, THIS + "green")).to_be_enabled()
+    choose(page, "try", file)
+    expect(button(page, "Taught: green")).to_be_visible()
+    button(page, THIS + "red").click()
+    expect_classes(page, {"green": 12, "red": 13})
+
+
+def test_a_photo_is_corrected_again_after_its_class_was_forgotten(page, shop, photo_file):
+    choose(page, "try", photo_file("purple"))
+    page.get_by_label("Something else?").fill("Plumb")
+    page.keyboard.press("Enter")
+    expect(button(message(page, "try"), "Undo")).to_be_visible()
+    button(page, "Forget Plumb").click()
+    button(page, "Forget").click()
+    expect(button(message(page, "try"), "Undo")).to_have_count(0)
+    page.get_by_label("Something else?").fill("Plum")
+    page.keyboard.press("Enter")
+    expect_classes(page, {"green": 12, "Plum": 1, "red": 12})
+
+
 def test_rows_stay_put_so_that_a_second_click_teaches_nothing(page, shop, photo_file):
     choose(page, "try", photo_file("purple"))
     expect(page.locator("#answer")).to_have_text("No match")

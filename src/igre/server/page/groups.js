@@ -26,7 +26,7 @@ export function tiles(group, verb, press) {
     };
     // Tab stops once in each group, and the arrow keys move within it.
     const props = { id: `photo-${photo.id}`, label, title: label, tabindex: index ? -1 : 0 };
-    return button(picture(photo), act, { ...props, class: "tile", repeats: true });
+    return button(picture(photo), act, { ...props, class: "tile" });
   };
   const more = { class: "more", label: `Show all ${photos.length} photos` };
   const unfold = () => {

@@ -1,11 +1,12 @@
 // Teaching photos that have a `label`, and putting what came of it into words.
 
 import * as api from "./api.js";
-import { act, change, isUndone, refresh, state } from "./state.js";
+import { act, canUndo, change, isUndone, refresh, state } from "./state.js";
 import { count, quoted, some } from "./words.js";
 import { follow, newTicket, portions, upload, working } from "./work.js";
 
 const NOTE = "lesson of "; // in sessionStorage, so that a reloaded page finds its lesson again
+const FIXED = "The earlier lesson cannot be taken back now, so nothing has changed.";
 
 /**
  * Teach, and leave the outcome as the panel's message, which is also returned. The lesson takes
@@ -19,6 +20,7 @@ export function teach(panel, photos, instead = []) {
     const [results, undos] = [[], []];
     let untaught = photos;
     try {
+      if (!canUndo(instead)) throw new Error(FIXED);
       await api.checkFiles(photos); // before anything is taken back
       undos.push(...(await undo(instead)));
       for (const part of portions(photos)) {

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { teach, undo } from "./lessons.js";
 import { picture } from "./photos.js";
-import { act, classNames, isUndone, set, state } from "./state.js";
+import { act, canUndo, classNames, isUndone, set, state } from "./state.js";
 import { button, buttons, details, name, nameField, quiet } from "./widgets.js";
 import { count, meant, quoted } from "./words.js";
 import { progress, working } from "./work.js";
@@ -17,6 +17,7 @@ export function messages(panel) {
 function body(panel, message) {
   const { text, bad, warning, advice = [], changes = [], suspects = [] } = message;
   const undone = changes.length > 0 && changes.every(isUndone);
+  const undoable = changes.length && !undone && canUndo(changes);
   const takeBack = () => act(panel, () => working(panel, "Taking it back", () => undo(changes)));
   const close = () => set(state.messages, { [panel]: null });
   const kind = bad ? "bad" : warning && "warning";
@@ -28,7 +29,7 @@ function body(panel, message) {
       "div",
       { class: "row" },
       h("p", {}, undone ? `Taken back: ${text}` : text),
-      changes.length && !undone && button("Undo", takeBack, { off: state.work[panel] }),
+      undoable && button("Undo", takeBack, { off: state.work[panel] }),
       button("×", close, { label: "Close message", class: "plain" }),
     ),
     message.details && details(message.summary ?? "Details", message.details),

@@ -129,13 +129,20 @@ function groupView(group) {
   );
 }
 
+async function clear() {
+  const named = tray.groups.filter(isReady).length;
+  const consequence = `${count(named, "named group")} will not be taught.`;
+  const choices = [{ text: "Clear the pile", kind: "danger" }];
+  if (named && !(await ask({ question: "Clear this pile?", consequence, choices }))) return;
+  set(tray, { groups: [], aside: null, leftOut: [] });
+}
+
 function pile() {
   const { groups, aside } = tray;
   const ready = groups.filter(isReady);
   const [photos, waiting] = [photosOf(ready).length, groups.length - ready.length];
   const main = { id: "teach-sorted", class: "primary", off: !photos || state.work.sort };
   const text = photos ? `Teach ${count(photos, "photo")} in ${count(ready.length, "group")}` : "Teach";
-  const clear = () => act("sort", () => set(tray, { groups: [], aside: null, leftOut: [] }));
   return [
     groups.length && quiet("Name or confirm each group. Press a photo that does not belong, to set it aside."),
     h("div", { class: "groups" }, groups.map(groupView)),
@@ -148,7 +155,7 @@ function pile() {
       ),
     buttons(
       button(text, () => act("sort", () => teachGroups("sort", ready)), main),
-      button("Clear", clear, { off: state.work.sort }),
+      button("Clear", () => act("sort", clear), { off: state.work.sort }),
       waiting && quiet(`${count(waiting, "group")} still to name or confirm`),
     ),
   ];

@@ -15,7 +15,7 @@ export const state = {
   /** Photos that wait to be taught (groups.js), and those being tried (try.js). */
   teach: { groups: [], leftOut: [] },
   sort: { groups: [], leftOut: [], aside: null },
-  try: { shots: [], shown: null },
+  try: { shots: [], shown: null, corrections: [] },
   camera: null,
   dialog: null,
   /** The panel that files are being dragged over. */
@@ -30,7 +30,18 @@ export const newId = () => ++lastId;
 
 export const classNames = () => Object.keys(state.model.classes);
 
-export const isUndone = (change) => state.history.some(({ id, undone }) => id === change && undone);
+/** A change's entry in the history. It has none once it is old, or its class was forgotten. */
+const entry = (change) => state.history.find(({ id }) => id === change);
+
+export const isUndone = (change) => entry(change)?.undone;
+
+export const stands = (change) => entry(change)?.undone === false;
+
+/** Whether what is left of these changes can be taken back, the latest first. */
+export function canUndo(changes) {
+  const left = changes.filter((change) => !isUndone(change));
+  return !left.length || (left.every(stands) && entry(left.at(-1)).can_undo);
+}
 
 export function start(page, listener) {
   [view, whenRefreshed] = [page, listener];

@@ -61,6 +61,12 @@ function submit() {
   return teachGroups("teach", tray.groups);
 }
 
+/** A name that was typed for loose photos outlasts them, for the photos that take their place. */
+function discard(group, photo) {
+  remove(tray, group, photo);
+  if (!tray.groups.length && !group.folder) tray.groups.push(group);
+}
+
 function groupView(group) {
   const { id, folder, photos } = group;
   const several = tray.groups.length > 1;
@@ -77,7 +83,7 @@ function groupView(group) {
       nameField(group, { id: `name-${id}`, placeholder: "A name, such as Lemon" }),
       several && button("Remove", drop, { label: `Remove the group ${group.name}` }),
     ),
-    tiles(group, "Remove", (photo) => remove(tray, group, photo)),
+    tiles(group, "Remove", (photo) => discard(group, photo)),
   );
 }
 

@@ -6,8 +6,8 @@ import { cameraView, closeCamera, hasCamera, openCamera, shoot } from "./camera.
 import { $, h } from "./dom.js";
 import { teach } from "./lessons.js";
 import { messages } from "./messages.js";
-import { chooser, dropping, layOut, picture } from "./photos.js";
-import { act, classNames, isUndone, render, set, state } from "./state.js";
+import { chooser, dropping, fresh, layOut, picture } from "./photos.js";
+import { act, classNames, render, set, stands, state } from "./state.js";
 import { pause } from "./tools.js";
 import { button, buttons, form, name, nameField, panel, quiet } from "./widgets.js";
 import { count, meant, percent, quoted } from "./words.js";
@@ -55,6 +55,7 @@ export async function answerShots() {
     const shot = [tried.shown, ...shots].find((one) => one && one.version !== version);
     if (!shot) return;
     shot.asking = true;
+    shot.correction ??= await correctionOf(shot.photo);
     const result = await predict(shot.photo).then(
       (answer) => ({ answer, rows: rowsFor(answer, shot.rows), error: null }),
       (error) => ({ answer: null, error }),
@@ -94,15 +95,26 @@ async function hold() {
   render("try-title");
 }
 
-/** The class that a shot's correction taught it as, unless that has been taken back. */
-const taughtAs = ({ correction }) => !correction?.changes.every(isUndone) && correction?.label;
+/** The last correction of a photo that has been tried before. */
+async function correctionOf(photo) {
+  for (const correction of tried.corrections) {
+    if (!(await fresh([photo], [correction.photo])).length) return correction;
+  }
+}
+
+const standing = ({ correction }) => correction?.changes.filter(stands) ?? [];
+
+/** The class that a shot's correction taught it as, unless that was taken back or forgotten. */
+const taughtAs = (shot) => standing(shot).length > 0 && shot.correction.label;
 
 function correct(shot, label) {
   if (state.work.try || !label || label === taughtAs(shot)) return;
   act("try", async () => {
-    const message = await teach("try", [{ ...shot.photo, label }], shot.correction?.changes);
+    const message = await teach("try", [{ ...shot.photo, label }], standing(shot));
     message.suspects = []; // a correction is meant to disagree with the model
-    Object.assign(shot, { correction: { label, changes: message.changes }, name: "" });
+    const correction = { photo: shot.photo, label, changes: message.changes };
+    tried.corrections.unshift(correction);
+    Object.assign(shot, { correction, name: "" });
   });
 }
 
