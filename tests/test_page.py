@@ -16,12 +16,30 @@ from browsing import (
     message,
     tab_to,
 )
+from helpers import blobs
 from playwright.sync_api import expect
 from serving import scene, serving
 
+from igre import Classifier
+from igre.evaluation.report import write_report
+from igre.evaluation.scoring import evaluate
 from igre.server.live import Snapshot
 
 pytest_plugins = ["browsing"]
+
+BROKEN_WORDS = """() => {
+  const [texts, range] = [document.createTreeWalker(document.body, 4), new Range()];
+  const broken = [];
+  for (let text; (text = texts.nextNode()); ) {
+    if (text.parentElement.closest(".unseen, svg")) continue;
+    for (const { 0: word, index } of text.data.matchAll(/[a-z]+/gi)) {
+      range.setStart(text, index);
+      range.setEnd(text, index + word.length);
+      if (range.getClientRects().length > 1) broken.push(word);
+    }
+  }
+  return broken;
+}"""
 
 
 def test_from_an_empty_model_to_a_restart(page, model_file, tiny, photos):
@@ -236,6 +254,37 @@ def test_on_a_phone_the_answer_is_in_sight_and_nothing_is_covered(page, server, 
     for name in ("Teach 12 photos", f"Forget {names[1]}"):
         button(page, name).click(trial=True)  # which fails if anything lies over it
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_large_text_breaks_no_word_and_hides_no_question(page, server, photos):
+    server.teach("green", "Pomegranate")
+    page.set_viewport_size({"width": 390, "height": 500})
+    page.goto(server.link)
+    page.evaluate("document.documentElement.style.fontSize = '200%'")
+    choose(page, "teach", photos / "red")
+    button(page, "Teach 12 photos").click()
+    expect(button(message(page, "teach"), "Undo")).to_be_visible()
+    choose(page, "try", photos / "green" / "0.png")
+    expect(page.locator("#answer")).to_have_text("Pomegranate")
+    assert page.evaluate(BROKEN_WORDS) == []
+    button(page, "Forget red").click()
+    expect(page.locator("#question")).to_be_in_viewport(ratio=1)
+
+
+def test_the_report_fits_a_phone_and_follows_the_size_of_text(page, tmp_path):
+    model = Classifier()
+    model.learn(*blobs({"Lemon": 20, "Orange": 20}))
+    values, labels = blobs({"Lemon": 10, "Orange": 10}, 1)
+    write_report(file := tmp_path / "report.html", evaluate(model, values, labels[::-1]))
+    page.set_viewport_size(PHONE)
+    page.set_content(file.read_text(encoding="utf-8"))
+    table, title = page.locator("#classes table"), page.locator("h1")
+    assert table.bounding_box()["width"] < PHONE["width"]
+    height = title.bounding_box()["height"]
+    page.evaluate("document.documentElement.style.fontSize = '200%'")
+    assert title.bounding_box()["height"] >= 2 * height
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.evaluate(BROKEN_WORDS) == []
 
 
 def test_a_read_only_page_keeps_its_token_in_a_new_tab(page, server, model_file, tiny, photo_file):

@@ -64,6 +64,7 @@ export function dialog() {
     queueMicrotask(() => {
       node.showModal(); // once it is in the page
       node.querySelector("input")?.select();
+      node.scrollTop = 0; // large text must not hide the question
     });
   const choice = ({ text, value = true, kind = "primary" }) =>
     typed
