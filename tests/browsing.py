@@ -22,6 +22,15 @@ from igre.server.jobs import Job
 FIREFOX = os.environ.get("IGRE_BROWSER") == "firefox"
 PHONE = {"width": 390, "height": 700}
 THIS = "It\N{RIGHT SINGLE QUOTATION MARK}s this: "
+CHOOSE_COPIES = """(field, copies) => {
+  const chosen = new DataTransfer();
+  for (const [path, hex] of copies) {
+    const file = new File([Uint8Array.fromHex(hex)], path.split("/").at(-1));
+    chosen.items.add(Object.defineProperty(file, "webkitRelativePath", { value: path }));
+  }
+  field.files = chosen.files;
+  field.dispatchEvent(new Event("change"));
+}"""
 expect.set_options(timeout=20_000)
 
 
@@ -119,7 +128,13 @@ def message(page, panel):
 def choose(page, panel, *paths):
     """Choose files, or one folder."""
     kind = "folder" if paths[0].is_dir() else "photos"
-    page.locator(f"#{panel}-{kind}").set_input_files(paths)
+    field = page.locator(f"#{panel}-{kind}")
+    if FIREFOX and kind == "folder":  # Playwright cannot give it one, so it gets copies
+        files = (x for x in paths[0].rglob("*") if x.is_file())
+        copies = [[x.relative_to(paths[0].parent).as_posix(), x.read_bytes().hex()] for x in files]
+        field.evaluate(CHOOSE_COPIES, copies)
+    else:
+        field.set_input_files(paths)
 
 
 def drop(page, panel, *paths):

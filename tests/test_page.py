@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from browsing import (
+    FIREFOX,
     PHONE,
     THIS,
     button,
@@ -75,9 +76,13 @@ def test_from_an_empty_model_to_a_restart(page, model_file, tiny, photos):
         expect_classes(page, {"Tomato": 12})
         drop(page, "try", photos / "red" / "0.png")
         expect(page.locator("#answer")).to_have_text("Tomato")
-        with page.expect_download() as download:
-            button(page, "Download model").click()
-        assert download.value.path().read_bytes() == model_file.read_bytes()
+
+
+@pytest.mark.skipif(FIREFOX, reason="Playwright is not told of Firefox's downloads")
+def test_the_model_can_be_downloaded(page, shop, model_file):
+    with page.expect_download() as download:
+        button(page, "Download model").click()
+    assert download.value.path().read_bytes() == model_file.read_bytes()
 
 
 def test_an_old_lesson_is_taken_back_alone_after_a_reload(page, shop, photos):
@@ -212,6 +217,8 @@ def test_the_keyboard_alone_teaches_corrects_renames_and_undoes(page, shop, phot
             page.keyboard.press("Enter")
         chooser.value.set_files(files)
 
+    # Playwright takes a moment to start catching choosers, and a key press does not wait for it.
+    page.on("filechooser", lambda chooser: None)
     pick("teach", [photos / "blue" / f"{number}.png" for number in range(4)])
     tab_to(page, button(page, "Remove 0.png"))
     for key in ("ArrowRight", "Enter"):

@@ -5,6 +5,7 @@ import itertools
 import pillow_heif
 import pytest
 from browsing import (
+    FIREFOX,
     button,
     choose,
     drop,
@@ -68,6 +69,7 @@ def test_photos_are_added_once_and_any_can_be_removed(page, server, tmp_path, ph
     expect(message(page, "teach")).to_contain_text("Skipped 4 photos")
 
 
+@pytest.mark.skipif(FIREFOX, reason="Playwright's double click is two single clicks in Firefox")
 def test_a_double_click_removes_one_photo_and_the_name_outlasts_the_last(page, server, photo_file):
     page.goto(server.link)
     page.get_by_label("What do the photos show?").fill("Tomato")
@@ -99,11 +101,12 @@ def test_what_a_dropped_folder_leaves_out_is_named(page, server, photos, photo_f
 
 def test_a_file_that_has_moved_is_named_and_the_rest_are_offered(page, server, photos):
     page.goto(server.link)
-    choose(page, "teach", photos / "red")
+    choose(page, "teach", *(photos / "red").iterdir())
+    page.get_by_label("What do the photos show?").fill("red")
     expect(button(page, "Teach 12 photos")).to_be_visible()
     (photos / "red" / "7.png").rename(photos / "7.png")
     button(page, "Teach 12 photos").click()
-    expect(page.locator("#teach .left-out li")).to_contain_text(["red/7.png: moved"])
+    expect(page.locator("#teach .left-out li")).to_contain_text(["7.png: moved"])
     expect(message(page, "teach")).to_contain_text("the other 11 photos")
     button(page, "Teach 11 photos").click()
     expect_classes(page, {"red": 11})
