@@ -7,7 +7,7 @@ SEEDS = {"resnet18": 5, "resnet50": 3}
 
 
 def cifar10():
-    """A subset, with no base task."""
+    """With no base task."""
     files = cifar10_files()
     row("method", "A_5", "A_10")
     for method in ("abp-thesis", "abp", "factor"):
@@ -26,12 +26,11 @@ def cifar100(backbone):
 
 
 def from_images():
-    """All of CIFAR-100, embedded by igre itself with ResNet-18."""
-    files = [embedded("cifar100", split, "resnet18.tv_in1k") for split in ("train", "test")]
-    row("method", "A_10", "B_10", "final")
-    for method in ("abp-thesis", "abp", "factor"):
-        result = scenario(*files, method, 50, 10, seeds=1 if method == "factor" else 5)
-        row(method, *(percent(result, key) for key in ("A", "B", "final")))
+    """All of CIFAR-100 with the defaults, in ten tasks of ten."""
+    files = [embedded("cifar100", split, "base") for split in ("train", "test")]
+    result = scenario(*files, "factor", 0, 10)
+    row("final", "average incremental")
+    row(percent(result, "final"), percent(result, "average_incremental"))
 
 
 main(

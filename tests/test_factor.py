@@ -183,3 +183,11 @@ def test_a_model_of_unsigned_embeddings_takes_more_of_them_for_embeddings():
     model.learn(rows[::2], labels[::2])
     assert labels_of(model, rows) == labels
     assert model.learn(rows[1:6:2], label="a").extended == {"a": 3}
+
+
+@pytest.mark.parametrize(
+    ("count", "width", "rank"), [(200, 1024, 64), (400, 512, 64), (400, 1024, 100)]
+)
+def test_only_a_large_class_of_wide_embeddings_keeps_over_64_factors(count, width, rank):
+    rows = np.random.default_rng(0).standard_normal((count, width), np.float32)
+    assert len(Summary.of(rows, None).factors) == rank

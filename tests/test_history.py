@@ -108,7 +108,7 @@ def test_abp_undoes_in_order(run, tmp_path):
 def test_undo_restores_the_settings_and_will_not_count_photos_twice(path):
     teach(path, {"c": 9}, settings={"rank": 2})
     undone = Classifier.undo(path)
-    assert Classifier.load(path).info()["settings"]["rank"] == 64
+    assert Classifier.load(path).info()["settings"]["rank"] is None
     teach(path, {"c": 9})
     Classifier.undo(path, undone)
     assert classes(path)["c"] == 9

@@ -72,7 +72,7 @@ def rebuilt(
     return Edit(learner, wanted.edited([wanted.parts[x] for x in missing], marks={}), used)
 
 
-def _joined(pieces: list[Piece], log: Log, photos: Photos, rank: int) -> Holding:
+def _joined(pieces: list[Piece], log: Log, photos: Photos, rank: int | None) -> Holding:
     """All the pieces as one, in which a photo that several of them hold counts once."""
 
     def distinct(parts: frozenset[str]) -> int:

@@ -16,8 +16,8 @@ from igre.types import Array, Arrays, Progress
 class FactorSettings:
     """Settings of the `factor` generator."""
 
-    rank: int = 64
-    """The most factors that a class keeps."""
+    rank: int | None = None
+    """The most factors that a class keeps. None lets its size and the width decide."""
 
 
 class FactorGenerator:

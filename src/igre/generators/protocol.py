@@ -46,7 +46,7 @@ class Separable(Generator, Protocol):
     summaries: dict[str, Summary]
 
     @property
-    def rank(self) -> int:
+    def rank(self) -> int | None:
         """The most factors that a summary keeps."""
 
     def absorb(self, summaries: Mapping[str, Summary]) -> None:

@@ -30,13 +30,13 @@ class Summary:
     """Shape (d,): the variance that the factors leave over."""
 
     @classmethod
-    def of(cls, embeddings: Array, rank: int) -> Self:
+    def of(cls, embeddings: Array, rank: int | None) -> Self:
         """The summary of embeddings of shape (n, d)."""
         count = len(embeddings)
         mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
         return cls._truncated(count, mean, (embeddings - mean) / count**0.5, 0, rank)
 
-    def joined(self, other: "Summary", rank: int, shared: int = 0) -> Self:
+    def joined(self, other: "Summary", rank: int | None, shared: int = 0) -> Self:
         """The summary of the images of both.
 
         If `shared` images are in both, they count once. The result is then an estimate: the
@@ -79,14 +79,24 @@ class Summary:
 
     @classmethod
     def _truncated(
-        cls, count: int, mean: Array, rows: Array, leftover: Array | float, rank: int
+        cls, count: int, mean: Array, rows: Array, leftover: Array | float, rank: int | None
     ) -> Self:
         """The summary whose covariance is close to rows' rows + diag(leftover)."""
         # With n - 1 factors, the file would hold the exact span of the embeddings. The one
         # factor of two images is the step between them, which is what a first correction teaches.
-        factors = _top_factors(rows, min(rank, count // 2, *rows.shape))
+        most = _usual_rank(count, len(mean)) if rank is None else rank
+        factors = _top_factors(rows, min(most, count // 2, *rows.shape))
         dropped = np.square(rows).sum(axis=0) - np.square(factors).sum(axis=0)
         return cls(count, mean, factors.astype(np.float16), leftover + np.maximum(dropped, 0))
+
+
+def _usual_rank(count: int, width: int) -> int:
+    """64 or, for a large class of wide embeddings, up to 256.
+
+    The shared noise is made of the classes' factors, so a few classes would leave most of its
+    directions unknown, however many images they had.
+    """
+    return max(64, min(count // 4, width // 8, 256))
 
 
 def _top_factors(rows: Array, rank: int) -> Array:

@@ -159,7 +159,7 @@ def _scenes(plan: Plan, surveys: dict[str, Survey], fold: int) -> dict[str, floa
 
 
 def _summarise(
-    plan: Plan, rank: int, label: str, embeddings: Array
+    plan: Plan, rank: int | None, label: str, embeddings: Array
 ) -> tuple[Survey, list[Summary | None]]:
     """The survey, the summary of all the embeddings, and then of those that each fold keeps."""
     scaled, found = plan.split(label, embeddings)

@@ -57,7 +57,7 @@ class Holding(NamedTuple):
     summary: Summary
     record: Record
 
-    def joined(self, other: "Holding", rank: int, shared: int = 0) -> "Holding":
+    def joined(self, other: "Holding", rank: int | None, shared: int = 0) -> "Holding":
         """The holding of the images of both. `shared` images are in both, and count once."""
         summary = self.summary.joined(other.summary, rank, shared)
         return Holding(summary, self.record.joined(other.record, shared))
