@@ -33,7 +33,7 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except (IgreError, AssertionError) as error:
-        need = re.search(r"[\w ]+ needs the 'torch' extra", str(error))
+        need = re.search(r"[\w ]+ needs the \\?'torch\\?' extra", str(error))
         if not need or find_spec("torch") or item.path.name == "test_base_install.py":
             raise
         pytest.skip(need[0].strip())

@@ -19,6 +19,7 @@ from igre.evaluation.comparison.baselines.statistics import Fecam, Ranpac, Strea
 from igre.evaluation.comparison.methods import METHODS
 from igre.evaluation.comparison.results import Run
 from igre.evaluation.comparison.scenario import split_classes
+from igre.system.extras import installed
 
 CLASSES = dict.fromkeys("abcdef", 30)
 
@@ -165,7 +166,8 @@ def test_the_command_with_a_researchers_method(run, files, tmp_path):
     assert (ncm["final"], ncm["final_std"]) == (1, 0)
     assert (own["final"], own["A"], own["B"]) == (pytest.approx(1 / 6), 0.25, 0)
     assert (tmp_path / "out" / "matrix-ncm.csv").read_text().splitlines()[2] == "1,1.0,1.0,"
-    assert (tmp_path / "out" / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+    if installed("plots"):
+        assert (tmp_path / "out" / "accuracy.png").read_bytes().startswith(b"\x89PNG")
     assert len(json.loads((tmp_path / "out" / "results.json").read_text())[0]["runs"]) == 2
     assert "--force" in run(*command, status=1).err
     (tmp_path / "out" / "runs").mkdir()

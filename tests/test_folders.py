@@ -1,6 +1,8 @@
 """Folders and class names as people really have them."""
 
+import re
 import shutil
+import sys
 import unicodedata
 
 import pytest
@@ -80,6 +82,7 @@ def test_a_photo_that_is_still_in_icloud_is_reported(tmp_path):
         read(tmp_path)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making links needs a privilege there")
 def test_links_are_followed_without_looping(tmp_path):
     root = put(tmp_path / "root", "a/1.png")
     put(tmp_path, "elsewhere/1.png")
@@ -93,7 +96,8 @@ def test_links_are_followed_without_looping(tmp_path):
 @pytest.mark.parametrize("classes", [None, "top", "leaf"])
 @pytest.mark.parametrize("files", [("train/a/1.png", "test/a/1.png"), ("Train/1.png", "val/1.png")])
 def test_splits_never_become_classes(tmp_path, files, classes):
-    with pytest.raises(igre.DataError, match=f"igre learn MODEL {tmp_path / files[0][:5]}"):
+    meant = re.escape(f"igre learn MODEL {tmp_path / files[0][:5]}")
+    with pytest.raises(igre.DataError, match=meant):
         read(put(tmp_path, *files), classes=classes)
 
 

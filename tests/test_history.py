@@ -221,6 +221,8 @@ def test_a_change_whose_report_cannot_be_printed_does_not_exit_with_1(path, tmp_
     assert status(pipe, "learn", path, write_blobs(tmp_path / "x.npz", {"c": 5})) == 0
     os.close(pipe)
     assert "c" in classes(path)
+    if sys.platform != "linux":  # which alone has a device that is always full
+        return
     with Path("/dev/full").open("w") as full:
         assert status(full, "undo", path) == 0 and "c" not in classes(path)
         assert status(full, "info", path) != 0

@@ -58,7 +58,7 @@ def test_one_raw_image_is_answered_in_hugging_faces_shape(client):
         "sure": True,
     }
     assert second.keys() == {"label", "score"}
-    [only] = client.post("/predict?top_k=1", content=png("purple")).json()
+    [only] = client.post("/predict?top_k=1", content=png("blue")).json()
     assert only["known"] is False
 
 

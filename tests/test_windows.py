@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -134,6 +134,11 @@ def test_a_file_system_that_refuses_chmod(path, monkeypatch):
 @pytest.mark.skipif(not WINDOWS, reason="elsewhere, a read-only file can be deleted")
 def test_a_read_only_model_is_refused_and_leaves_no_litter(path):
     path.chmod(0o444)
+    (spare := path.with_name("spare")).touch(0o444)
+    with suppress(PermissionError):
+        path.with_name("other").touch()
+        path.with_name("other").replace(spare)
+        pytest.skip("Wine replaces a read-only file, as Windows does not")
     with pytest.raises(ModelFileError, match="It is unchanged"):
         teach(path, "c")
     assert classes(path) == ["a", "b"] and not list(path.parent.rglob("*.tmp"))

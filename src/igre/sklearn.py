@@ -102,6 +102,7 @@ class IGREClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         classes: Array = unique_labels(y) if first else unique_labels(self.classes_, y)
         learner = self._new_learner() if first else self.learner_
+        learner.recipe.check_trainable()
         learner.learn(LocalRows.of(X, _names(y)))
         columns = {label: column for column, label in enumerate(learner.decider().labels)}
         self.learner_: Learner = learner
