@@ -124,6 +124,16 @@ def photos(backbone):
         report_time(f"`{backbone}`, {name} to a model: baseline / igre", theirs, ours, goal)
 
 
+def repeats():
+    prepare("base")
+    folder, model = shutil.copytree(PHOTOS, scratch / "growing"), scratch / "growing.igre"
+    first = measure(*IGRE, "learn", model, folder, *ON_CPU)
+    new = min((DATA / "grocery-20" / "test" / PHOTO.parent.name).iterdir())
+    shutil.copy(new, folder / PHOTO.parent.name / f"new{new.suffix}")
+    again = measure(*IGRE, "learn", model, folder, *ON_CPU)
+    report_time("Teaching 400 photos / the same and one more", first, again, 5)
+
+
 def cold():
     import torch
 
@@ -263,6 +273,7 @@ try:
     main(
         photos_base=partial(photos, "base"),
         photos_small=partial(photos, "small"),
+        repeats=repeats,
         cold=cold,
         many_classes=many_classes,
         more_images=partial(

@@ -191,3 +191,19 @@ def test_a_model_of_unsigned_embeddings_takes_more_of_them_for_embeddings():
 def test_only_a_large_class_of_wide_embeddings_keeps_over_64_factors(count, width, rank):
     rows = np.random.default_rng(0).standard_normal((count, width), np.float32)
     assert len(Summary.of(rows, None).factors) == rank
+
+
+def test_a_large_model_stores_its_whitener_and_answers_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("igre.heads.whitening._COSTLY", 0)
+    rows, labels = blobs(dict.fromkeys("abcdef", 48), spread=2)
+    (model := igre.Classifier()).learn(rows, labels)
+    model.save(path := tmp_path / "model.igre")
+    with monkeypatch.context() as patch:
+        patch.setattr("igre.generators.noise.SharedNoise.covariance", None)
+        assert igre.Classifier.load(path).predict(rows) == model.predict(rows)
+    with igre.Classifier.editing(path) as edited:
+        edited.forget("f")
+    (twin := igre.Classifier()).learn(rows[:240], labels[:240])
+    np.testing.assert_array_equal(
+        igre.Classifier.load(path).learner.scores(rows), twin.learner.scores(rows)
+    )

@@ -15,7 +15,7 @@ from igre.generators.summary import Summary
 from igre.heads.confidence import Calibration, Evidence
 from igre.heads.decider import Decider, from_likelihood, from_replay
 from igre.heads.replay import ReplaySettings
-from igre.heads.whitening import Whitener
+from igre.heads.whitening import Whitener, is_costly
 from igre.learning.crossfit import Plan, teach_rows, teach_summaries
 from igre.learning.heldout import Exam, Survey
 from igre.learning.parsing import build
@@ -52,7 +52,8 @@ class Learner:
         self.built: Decider | None = None
         """The head, if it has been built since the last change."""
         self._calibration: Calibration | None = None
-        self._whiten: Whitener | None = None
+        self.whitener: Whitener | None = None
+        """Likewise, what undoes the shared noise."""
 
     @property
     def early(self) -> int:
@@ -141,6 +142,13 @@ class Learner:
     def trained_head(self, progress: Progress = silent) -> Decider | None:
         """The head, if it is one that is trained and therefore stored."""
         return self.decider(progress) if self.records and self.recipe.head != "bayes" else None
+
+    def costly_whitener(self) -> Whitener | None:
+        """The `bayes` head's whitener, if it is too slow to work out at every start."""
+        if self.recipe.head != "bayes" or not self.scaling:
+            return None
+        rank = sum(len(one.factors) for one in self.summaries().values())
+        return self._whitener() if is_costly(rank, self.scaling.width) else None
 
     @property
     def calibration(self) -> Calibration:
@@ -310,9 +318,9 @@ class Learner:
         return from_replay(self.recipe.head, generator, scenes, self.early, settings, rng, progress)
 
     def _whitener(self) -> Whitener:
-        if self._whiten is None:
-            self._whiten = Whitener(SharedNoise(list(self.summaries().values()), self.early))
-        return self._whiten
+        if self.whitener is None:
+            self.whitener = Whitener(SharedNoise(list(self.summaries().values()), self.early))
+        return self.whitener
 
     def _means(self) -> dict[str, Array]:
         """Where the known classes lie, as far as that is known without training a head."""
@@ -334,7 +342,7 @@ class Learner:
 
     def _set(self, generator: Generator, records: dict[str, Record]) -> None:
         self.generator, self.records = generator, dict(sorted(records.items()))
-        self.built = self._calibration = self._whiten = None
+        self.built = self._calibration = self.whitener = None
 
 
 def _glance(scaling: Scaling, label: str, embeddings: Array) -> tuple[Array, float]:

@@ -27,6 +27,7 @@ from igre.heads.anchors import Anchors
 from igre.heads.confidence import MARGIN_SUMS, Evidence
 from igre.heads.decider import Decider
 from igre.heads.replay import ReplayHead
+from igre.heads.whitening import Whitener
 from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
 from igre.learning.records import Holding, Record
@@ -146,6 +147,8 @@ def contents_of(stored: Stored, custom: Generator | None = None, device: str = "
         learner.generator.restore(metadata["generator_labels"], _under("generator.", arrays))
         records = _records(list(metadata["classes"].values()), arrays)
         learner.records = dict(zip(metadata["classes"], records, strict=True))
+        if "whitener" in arrays:
+            learner.whitener = Whitener(arrays["whitener"])
         if labels := metadata.get("head_labels"):
             scenes = [learner.records[label].scenes for label in labels]
             anchors = Anchors(arrays["anchors"], scenes, learner.early)
@@ -177,6 +180,8 @@ def fields_of(contents: Contents) -> tuple[dict[str, Any], Arrays]:
     arrays |= _record_arrays(list(learner.records.values()))
     if spec and spec.changes:
         arrays |= {f"backbone.{key}": value for key, value in spec.changes.items()}
+    if whitener := learner.costly_whitener():
+        arrays["whitener"] = whitener.packed()
     if decider := learner.trained_head():
         assert isinstance(decider.head, ReplayHead)
         metadata["head_labels"] = decider.labels
@@ -294,7 +299,8 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
 
 def _is_finite(array: Array) -> bool:
     if array.dtype == np.float16:  # NumPy is slow to test these, but not their bits
-        return bool((array.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+        bits = array.view(np.int16), array.view(np.uint16)
+        return bool(bits[0].max(initial=0) < 0x7C00 and bits[1].max(initial=0) < 0xFC00)
     return bool(np.isfinite(array).all())
 
 
