@@ -111,17 +111,14 @@ def has_vnni():
     return flags.exists() and "vnni" in flags.read_text()
 
 
-def photos(backbone):
+def photos(backbone, large):
     prepare(backbone)
-    for name, folder in {
-        "400 small photos": PHOTOS,
-        "100 of 12 megapixels": large_photos(),
-    }.items():
-        model = scratch / f"{backbone}, {name}"
-        theirs = measure(*BASELINE, backbone, "learn", f"{model}.pt", folder)
-        ours = measure(*IGRE, "learn", f"{model}.igre", folder, "--backbone", backbone, *ON_CPU)
-        goal = 5 if has_vnni() else 2
-        report_time(f"`{backbone}`, {name} to a model: baseline / igre", theirs, ours, goal)
+    name, folder = ("100 of 12 megapixels", large_photos()) if large else ("400 photos", PHOTOS)
+    model = scratch / f"{backbone}, {name}"
+    theirs = measure(*BASELINE, backbone, "learn", f"{model}.pt", folder)
+    ours = measure(*IGRE, "learn", f"{model}.igre", folder, "--backbone", backbone, *ON_CPU)
+    goal = 5 if has_vnni() else 2
+    report_time(f"`{backbone}`, {name} to a model: baseline / igre", theirs, ours, goal)
 
 
 def repeats():
@@ -271,8 +268,8 @@ def many_classes():
 
 try:
     main(
-        photos_base=partial(photos, "base"),
-        photos_small=partial(photos, "small"),
+        **{f"photos_{x}": partial(photos, x, large=False) for x in BACKBONES},
+        **{f"large_{x}": partial(photos, x, large=True) for x in BACKBONES},
         repeats=repeats,
         cold=cold,
         many_classes=many_classes,

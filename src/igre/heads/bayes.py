@@ -90,11 +90,16 @@ class BayesHead:
         ranks, starts = self._ranks[block], self._starts[block]
         firsts = np.cumsum(ranks) - ranks
         rows = np.arange(ranks.sum()) + (starts - firsts).repeat(ranks)
+        span = slice(rows[0], rows[-1] + 1)
         if rows[-1] - rows[0] < 2 * len(rows):  # to multiply by a few rows more beats a copy
-            along = (whitened @ self._projections[rows[0] : rows[-1] + 1].T)[:, rows - rows[0]]
+            along = whitened @ self._projections[span].T
+            along = along if along.shape[1] == len(rows) else along[:, rows - rows[0]]
         else:
             along = whitened @ self._projections[rows].T
         along -= self._projected_means[rows]
+        if (ranks == ranks[0]).all():  # several times quicker than the sums below
+            along = along.reshape(len(along), len(block), -1)
+            return np.asarray(np.einsum("ncr,ncr->nc", along, along))
         return np.asarray(np.add.reduceat(np.square(along, out=along), firsts, axis=1))
 
     def _prepare(self, block: Array) -> None:
