@@ -27,9 +27,9 @@ class TuningSettings:
 
     blocks: int = 6
     rank: int = 16
-    epochs: int = 4
+    epochs: int = 5
     batch_size: int = 16
-    learning_rate: float = 1e-3
+    learning_rate: float = 5e-4
     scale: float = 16
     """What the head multiplies its cosines by."""
 
@@ -46,12 +46,14 @@ def tune(
 ) -> Arrays:
     """The changes that part these pictures' classes better. It uses up the network.
 
-    `classes` (n,) gives each picture's row in `means` (classes, d), at which the head starts.
+    `classes` (n,) gives each picture's row in `means` (classes, d), at which the head starts. The
+    head sees the class token alone, which serves later classes better than the whole embedding.
     """
     rng = torch.Generator().manual_seed(seed)
     halves = _Halves(network, settings, rng, torch.device(device))
-    tokens, early = _frozen_half(halves, pixels, len(classes), settings.batch_size, progress)
+    tokens = _frozen_half(halves, pixels, len(classes), settings.batch_size, progress)
     targets = torch.as_tensor(classes, dtype=torch.long)
+    means = means[:, : tokens.shape[2]]
     head = nn.Parameter(normalize(torch.as_tensor(means, dtype=torch.float32, device=device)))
     trained = [head, *(one for one in halves.parameters() if one.requires_grad)]
     optimiser = torch.optim.AdamW(trained, settings.learning_rate)
@@ -61,7 +63,7 @@ def tune(
     batches = (rows for order in orders for rows in torch.split(order, settings.batch_size))
     progress("Adapting the backbone", 0, steps)
     for step, rows in enumerate(batches, 1):
-        embeddings = halves.tuned(tokens[rows].to(device).float(), early[rows].to(device))
+        embeddings = halves.tuned(tokens[rows].to(device).float())
         scores = settings.scale * linear(normalize(embeddings), normalize(head))
         optimiser.zero_grad()
         cross_entropy(scores, targets[rows].to(device)).backward()  # type: ignore[no-untyped-call]
@@ -75,18 +77,17 @@ def tune(
 
 def _frozen_half(
     halves: "_Halves", pixels: Iterable[Array], count: int, batch_size: int, progress: Progress
-) -> tuple[Tensor, Tensor]:
+) -> Tensor:
     """`halves.frozen` of every picture, in the computer's memory, which a GPU has less of."""
-    each, kept = iter(pixels), list[Tensor]()
+    each, kept = iter(pixels), torch.empty(0)
     for start in range(0, count, batch_size):
         batch = torch.from_numpy(np.stack(list(islice(each, batch_size))))
         with torch.no_grad():
             found = halves.frozen(batch.to(halves.device))
-        kept = kept or [torch.empty(count, *x.shape[1:], dtype=torch.float16) for x in found]
-        for whole, part in zip(kept, found, strict=True):
-            whole[start : start + batch_size] = part.cpu()
+        kept = kept if start else torch.empty(count, *found.shape[1:], dtype=torch.float16)
+        kept[start : start + batch_size] = found.cpu()
         progress("Preparing to adapt", start + len(batch), count)
-    return kept[0], kept[1]
+    return kept
 
 
 class _LowRank(nn.Module):
@@ -124,18 +125,17 @@ class _Halves(nn.Module):
                 self.layers[f"blocks.{index}.{name}"] = layer
         self.to(device)
 
-    def frozen(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The tokens at the cut, and the parts of the embedding that are made before it."""
+    def frozen(self, pixels: Tensor) -> Tensor:
+        """The tokens at the cut."""
         body = self.network.body
         tokens = body._pos_embed(body.patch_embed(self.network.normalised(pixels)))
-        tokens, early = self._through(tokens, range(self.cut))
-        return tokens, torch.cat([tokens[:, 0, :0], *early], dim=1)
+        return self._through(tokens, range(self.cut))
 
-    def tuned(self, tokens: Tensor, early: Tensor) -> Tensor:
-        """The embeddings, from what `frozen` gave."""
+    def tuned(self, tokens: Tensor) -> Tensor:
+        """The class tokens, from what `frozen` gave."""
         body = self.network.body
-        tokens, later = self._through(tokens, range(self.cut, len(body.blocks)))
-        return torch.cat([normalize(body.norm(tokens[:, 0])), early.float(), *later], dim=1)
+        found: Tensor = body.norm(self._through(tokens, range(self.cut, len(body.blocks)))[:, 0])
+        return found
 
     def changes(self) -> Arrays:
         """What has been learned, in float16."""
@@ -145,14 +145,11 @@ class _Halves(nn.Module):
             for half, values in ((UP, layer.up), (DOWN, layer.down))
         }
 
-    def _through(self, tokens: Tensor, blocks: range) -> tuple[Tensor, list[Tensor]]:
-        body, early = self.network.body, []
-        for index in blocks:
-            with self._precision():
-                tokens = body.blocks[index](tokens)
-            if index in self.network.early_blocks:
-                early.append(normalize(body.norm(tokens[:, 1:]).mean(dim=1)))
-        return tokens, early
+    def _through(self, tokens: Tensor, blocks: range) -> Tensor:
+        with self._precision():
+            for index in blocks:
+                tokens = self.network.body.blocks[index](tokens)
+        return tokens
 
     def _precision(self) -> AbstractContextManager[Any]:
         kind = self.device.type if self.is_short else "cpu"
