@@ -226,20 +226,13 @@ def test_embeddings_and_a_missing_extra_are_refused(run, photos, tmp_path, monke
 
 
 def test_only_a_clear_gain_is_kept():
-    def kept(mended, spoiled, from_one=0):
+    def kept(mended, spoiled):
         before = np.array([False] * mended + [True] * (spoiled + 20))
         after = np.array([True] * mended + [False] * spoiled + [True] * 20)
-        return adapting._judged(before, after, np.zeros(50), np.arange(50) < from_one).kept
+        return adapting._judged(before, after).kept
 
     assert kept(6, 1) and kept(2, 0)
     assert not any([kept(0, 0), kept(1, 0), kept(12, 10), kept(0, 5)])
-    assert kept(0, 1, from_one=17) and not kept(0, 5, from_one=17) and not kept(0, 0, from_one=7)
-
-
-def test_the_hard_test_sees_a_poor_backbone_that_many_photos_hide():
-    split = Split.of(rows := LocalRows.of(*blobs(dict.fromkeys("abcdefgh", 30), spread=1.1)))
-    easy, hard = adapting._recognised(rows, split, 0), adapting._from_one_photo(rows, split, 0)
-    assert len(easy) == len(hard) == 48 and 0.3 < hard.mean() < easy.mean() - 0.15
 
 
 def test_frames_of_a_held_out_scene_are_held_out_too():

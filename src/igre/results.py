@@ -173,21 +173,16 @@ class Adaptation:
     held_out: int
     right_before: int
     right_after: int
-    from_one_before: float
-    """The accuracy on those scenes of a model that is taught just one other for each class."""
-    from_one_after: float
 
     def __str__(self) -> str:
-        gain = 100 * (self.right_after - self.right_before) / self.held_out
-        verdict = "Adapting brought no clear gain, so the backbone is unchanged."
-        if self.kept:
-            size = f"of {gain:.1f} points" if gain > 0 else "on classes with few photos"
-            verdict = f"The backbone was adapted, for a gain {size}."
-        return (
-            f"{verdict} Of {self.held_out:,} held-out scenes, {self.right_after:,} were recognised "
-            f"with the change and {self.right_before:,} without it. From one photo a class, "
-            f"{self.from_one_after:.0%} were with it and {self.from_one_before:.0%} without."
+        counts = (
+            f"of {self.held_out:,} held-out scenes, {self.right_after:,} were recognised with the "
+            f"change and {self.right_before:,} without it"
         )
+        if self.kept:
+            gain = 100 * (self.right_after - self.right_before) / self.held_out
+            return f"The backbone was adapted, for a gain of {gain:.1f} points: {counts}."
+        return f"Adapting brought no clear gain, so the backbone is unchanged: {counts}."
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,6 @@ LEAST_IN_CLASS, LEAST_IN_ALL = 8, 100
 MOST_TUNED = 2000
 """The photos that the tuning sees, which bounds its time and its memory."""
 _DEVIATIONS = 1.28  # a change that does nothing gains this much in one lesson of ten
-_LEAST_GAIN_FROM_ONE = 0.1  # tuning draws any classes together, which alone gains a little
-_TURNS = 4
 
 
 class Adapted(NamedTuple):
@@ -75,8 +73,7 @@ def adapt(model: Model, sources: list[ImageSource], material: Material, seed: in
     outcome = None
     try:
         after = with_values(rows, embed(model, spec, sources))
-        both = [(one, split, spec.early_width) for one in (rows, after)]
-        outcome = _judged(*(test(*one) for test in (_recognised, _from_one_photo) for one in both))
+        outcome = _judged(*(_recognised(one, split, spec.early_width) for one in (rows, after)))
     finally:
         if not (outcome and outcome.kept):
             retention.discard(spec)
@@ -145,51 +142,17 @@ def _tuned(
 
 def _recognised(rows: LocalRows, split: Split, early_width: int) -> Array:
     """For each held-out scene, whether a model that is taught the other photos gets it right."""
-    taught = {label: own[~split.held[own]] for label, own in rows.by_label.items()}
-    return _right(rows, taught, split.tested, early_width)[split.tested]
-
-
-def _from_one_photo(rows: LocalRows, split: Split, early_width: int) -> Array:
-    """For each held-out scene, how often a model of one other such scene a class gets it right."""
-    held = {label: own[split.tested[own]] for label, own in rows.by_label.items()}
-    held = {label: own for label, own in held.items() if len(own) > 1}
-    right, tries = np.zeros((2, len(rows.values)))
-    for turn in range(_TURNS if held else 0):
-        taught = {label: own[[turn % len(own)]] for label, own in held.items()}
-        tested = np.zeros(len(rows.values), bool)
-        tested[np.concatenate(list(held.values()))] = True
-        tested[np.concatenate(list(taught.values()))] = False
-        right += _right(rows, taught, tested, early_width)
-        tries += tested
-    return np.asarray(right[tries > 0] / tries[tries > 0])
-
-
-def _right(rows: LocalRows, taught: Arrays, tested: Array, early_width: int) -> Array:
-    """For each photo, whether it is tested and a model of the rows `taught` gets it right."""
     learner = Learner(Recipe.of("factor", None, {"calibrate": False}, 0))
     learner.early_width = early_width
-    learner.learn(LocalRows(rows.values, {label: own.tolist() for label, own in taught.items()}))
-    answers, right = np.empty(len(tested), object), np.zeros(len(tested), bool)
-    answers[tested] = learner.predict(rows.values[tested])
+    learner.learn(LocalRows(rows.values, {x: r[~split.held[r]] for x, r in rows.by_label.items()}))
+    labels = np.empty(len(rows.values), object)
     for label, own in rows.by_label.items():
-        right[own] = answers[own] == label
-    return right
+        labels[own] = label
+    return np.asarray(learner.predict(rows.values[split.tested]) == labels[split.tested])
 
 
-def _judged(before: Array, after: Array, hard_before: Array, hard_after: Array) -> Adaptation:
-    """Keep a change that clearly gains, or that does no clear harm and gains much on the hard test.
-
-    A backbone that sees the classes poorly may still get nearly all of a few held-out scenes right.
-    """
-    gain, doubt = _gain(before, after)
-    hard_gain, hard_doubt = _gain(hard_before, hard_after)
-    helps_much = hard_gain - hard_doubt > _LEAST_GAIN_FROM_ONE * len(hard_before)
-    shares = (float(one.sum()) / max(len(one), 1) for one in (hard_before, hard_after))
-    kept = gain > doubt or (gain >= -doubt and helps_much)
-    return Adaptation(kept, len(before), int(before.sum()), int(after.sum()), *shares)
-
-
-def _gain(before: Array, after: Array) -> tuple[float, float]:
-    """The scenes gained, and what chance might gain, as in a sign test."""
-    changes = after.astype(float) - before
-    return float(changes.sum()), _DEVIATIONS * math.sqrt(np.square(changes).sum())
+def _judged(before: Array, after: Array) -> Adaptation:
+    """A sign test on the scenes that only one of the two backbones gets right."""
+    mended, spoiled = int((after & ~before).sum()), int((before & ~after).sum())
+    kept = mended - spoiled > _DEVIATIONS * math.sqrt(mended + spoiled)
+    return Adaptation(kept, len(before), int(before.sum()), int(after.sum()))
