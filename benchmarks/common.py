@@ -38,7 +38,7 @@ def images(name, split):
         whole = Images([p for p in paths if p.suffix == ".jpg"])
         whole.labels = [path.parent.name for path in whole.sources]
         return per_class(whole, slice(500) if split == "train" else slice(500, None))
-    if (name, split) == ("grocery", "val"):  # its folders give coarse classes only
+    if (name, split) == ("grocery-whole", "val"):  # its folders give coarse classes only
         with (DATA / name / "classes.csv").open() as file:
             names = [row[0] for row in list(csv.reader(file))[1:]]
         rows = [line.split(", ") for line in (DATA / name / "val.txt").read_text().splitlines()]

@@ -162,16 +162,15 @@ def unknown():
 
 def precision():
     """int8 against float32, over all the test photos of three sets."""
-    row("backbone", "taught in", "used in int8", "used in float32")
-    for backbone in ("base", "small"):
-        for taught_in in ("auto", "float32"):
-            right = {"auto": [], "float32": []}
-            for name in ("birds", "eurosat", "tomato"):
-                model = taught(read_embeddings(embedded(name, "train", backbone, None, taught_in)))
-                for used_in, answers in right.items():
-                    found = evaluate(model, embedded(name, "test", backbone, None, used_in))
-                    answers += list(found.truth == found.predicted)
-            row(backbone, taught_in, *(f"{np.mean(each):.1%}" for each in right.values()))
+    row("taught in", "used in int8", "used in float32")
+    for taught_in in ("auto", "float32"):
+        right = {"auto": [], "float32": []}
+        for name in ("birds", "eurosat", "tomato"):
+            model = taught(read_embeddings(embedded(name, "train", "base", None, taught_in)))
+            for used_in, answers in right.items():
+                found = evaluate(model, embedded(name, "test", "base", None, used_in))
+                answers += list(found.truth == found.predicted)
+        row(taught_in, *(f"{np.mean(each):.1%}" for each in right.values()))
 
 
 if __name__ == "__main__":

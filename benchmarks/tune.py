@@ -34,7 +34,9 @@ def held_out(name):
     data = read_embeddings(given(name, "train"))
     labels = np.array(data.labels)
     if name.startswith("grocery"):
-        validation = read_embeddings(embedded("grocery", "val", "vit_small_patch14_dinov2.lvd142m"))
+        validation = read_embeddings(
+            embedded("grocery-whole", "val", "vit_small_patch14_dinov2.lvd142m")
+        )
         rows = np.isin(labels, validation.labels)
         return (data.values[rows], labels[rows]), (validation.values, validation.labels)
     groups = rows_by_label(data.labels).values()
