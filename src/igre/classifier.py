@@ -117,10 +117,8 @@ class Classifier(Model):
         """
         table = None if attributes is None else as_attributes(attributes, encoding)
         how = Reading(label, classes, encoding, images=images)
-        parts, described = (
-            read_labelled(_as_meant(self, data), labels, how),
-            as_names(without_images),
-        )
+        parts = read_labelled(_as_meant(self, data), labels, how)
+        described = as_names(without_images)
         asked = lesson.Lesson(parts, replace, table, described, skip_unreadable, adapt)
         return lesson.teach(self, asked)[1]
 

@@ -80,9 +80,14 @@ class BackboneChoice:
             return store.recover(recorded, progress)
         return store.find_named(DEFAULT_BACKBONE)
 
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the backbone has learned from the first lesson, which no forgetting undoes."""
+        return bool(self.recorded and self.recorded.adaptation)
+
     def is_adaptable(self) -> bool:
         """Whether the backbone is `base` or `small`, as published. Nothing is downloaded."""
-        if callable(self.asked) or (self.recorded and self.recorded.adaptation):
+        if callable(self.asked) or self.is_adapted:
             return False
         name = self.asked or (self.recorded.name if self.recorded else DEFAULT_BACKBONE)
         return (name in BUILT_IN or is_folder(name)) and self.cached().is_adaptable

@@ -20,7 +20,7 @@ def forget(
     """Remove classes for good, from the model and from its history."""
     trial = Classifier.load(model)
     trial.forget(names)  # fail before the question, not after it
-    if (spec := trial.backbone.recorded) and spec.adaptation:
+    if trial.backbone.is_adapted:
         output.note(
             "Warning: the backbone was adapted to the model's first lesson, and keeps what it "
             "learned from that lesson's classes. Only a new model is rid of that."

@@ -7,9 +7,7 @@ import numpy as np
 from igre.data.dataset import Embeddings
 from igre.data.names import class_name
 from igre.editing.repeats import Sifted
-from igre.embedding import (
-    Material,
-)
+from igre.embedding import Material
 from igre.heads.confidence import DEFAULT_REJECT, novelty_limit
 from igre.learning.learner import Learner, Studied
 from igre.learning.records import LEAST_SCENES
@@ -73,14 +71,13 @@ def missed(learner: Learner, rows: ClassRows) -> list[tuple[str, int]]:
     few = {
         label: list(range(count)) for label, count in rows.counts.items() if count < LEAST_SCENES
     }
-    given = rows.only(few).map(_as_they_are, "Checking corrections", silent)
-    if not given:
+    if not few:
         return []
     places = [(label, row) for label, found in few.items() for row in found]
     labels, limit = learner.decider().labels, novelty_limit(DEFAULT_REJECT)
     answers = [
         labels[best] if novelty <= limit else None
-        for probabilities, novelties in learner.judge(np.concatenate(list(given.values())))
+        for probabilities, novelties in learner.judge(_gathered(rows.only(few)).values)
         for best, novelty in zip(probabilities.argmax(axis=1), novelties, strict=True)
     ]
     return [place for place, answer in zip(places, answers, strict=True) if answer != place[0]]

@@ -6,9 +6,7 @@ from igre.data.dataset import Embeddings, Images, rows_by_label
 from igre.data.images import file_content
 from igre.editing.photos import NO_PRINT, file_print
 from igre.editing.repeats import Sifted, sift
-from igre.embedding import (
-    Parts,
-)
+from igre.embedding import Parts
 from igre.errors import ModelFileError
 from igre.learning.rows import ClassRows
 from igre.lesson.request import Lesson

@@ -1,17 +1,13 @@
 """What a lesson asks for, and the checks that come before any work."""
 
-import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from igre.data.attributes import Attributes
 from igre.data.dataset import Embeddings, Images, Unreadable
 from igre.data.names import check_distinct, class_name
-from igre.embedding import (
-    Parts,
-    unreadable_error,
-)
+from igre.embedding import Parts, unreadable_error
 from igre.errors import DataError
 from igre.lesson import adapting
 from igre.piles import filing
@@ -56,13 +52,15 @@ class Lesson:
         if not (new := set(self.labels) - known.keys()):
             return self
         meant = {x: label for label, x in filing.folder_names(known).items() if x in new}
+        if not meant:
+            return self
         parts = [
-            dataclasses.replace(part, labels=[meant.get(x, x) for x in part.labels or []])
+            replace(part, labels=[meant.get(x, x) for x in part.labels or []])
             if isinstance(part, Images) and part.root is not None
             else part
             for part in self.parts
         ]
-        return dataclasses.replace(self, parts=parts) if meant else self
+        return replace(self, parts=parts)
 
     def table(self, model: Model) -> Arrays | None:
         """Each class's attributes, in the model's order of columns."""

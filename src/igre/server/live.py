@@ -38,8 +38,7 @@ class Snapshot:
     @property
     def is_adapted(self) -> bool:
         """Whether the backbone has learned from the first lesson, which no forgetting undoes."""
-        spec = self.model.backbone.recorded
-        return bool(spec and spec.adaptation)
+        return self.model.backbone.is_adapted
 
 
 class LiveModel:
