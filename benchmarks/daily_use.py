@@ -135,28 +135,39 @@ def look_alikes():
 
 
 def age():
-    """A correction's time on a file, and the sizes, with random embeddings of width 384."""
+    """A correction's time on a file, and the sizes, with random embeddings of width 384.
+
+    A copy is kept at each age, and the copies are timed in turn, so that all meet the same machine.
+    """
     row("classes", "corrections so far", "ms a correction", "model, MB", "history, MB")
     for classes, stops in ((20, (200, 1000, 2000)), (5000, (25, 50))):
         rng = np.random.default_rng(0)
-        centres, seconds = rng.standard_normal((classes, 384), np.float32), []
+        centres = rng.standard_normal((classes, 384), np.float32)
 
         def photos(rows, rng=rng, centres=centres):
             return centres[rows] + rng.standard_normal((len(rows), 384), np.float32), rows
 
+        def correct(path, label, photos=photos):
+            start = time.process_time()
+            with igre.Classifier.editing(path) as model:
+                model.learn(*photos([label]))
+            return time.process_time() - start
+
         with tempfile.TemporaryDirectory() as folder:
-            model, path = igre.Classifier(), Path(folder) / "model.igre"
+            (live := Path(folder) / "live").mkdir()
+            model = igre.Classifier()
             model.learn(*photos(np.arange(classes).repeat(130 if classes == 20 else 6)))
-            model.save(path)
+            model.save(live / "model.igre")
+            copies = []
             for done in range(1, max(stops) + 1):
-                start = time.process_time()
-                with igre.Classifier.editing(path) as model:
-                    model.learn(*photos([done % classes]))
-                seconds.append(time.process_time() - start)
+                correct(live / "model.igre", done % classes)
                 if done in stops:
-                    kept = sum(file.stat().st_size for file in history_folder(path).glob("*/*"))
-                    sizes = (f"{size / 1e6:.2f}" for size in (path.stat().st_size, kept))
-                    row(classes, done, f"{1000 * np.median(seconds[-25:]):.0f}", *sizes)
+                    copies.append(shutil.copytree(live, live.with_name(str(done))) / "model.igre")
+            times = np.median([[correct(path, n) for path in copies] for n in range(20)], axis=0)
+            for done, path, seconds in zip(stops, copies, times, strict=True):
+                kept = sum(file.stat().st_size for file in history_folder(path).glob("*/*"))
+                sizes = (f"{size / 1e6:.2f}" for size in (path.stat().st_size, kept))
+                row(classes, done, f"{1000 * seconds:.1f}", *sizes)
 
 
 main(

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 import igre
+from igre.generators import scatter
 from igre.generators.factor import FactorGenerator, FactorSettings
 from igre.generators.noise import SharedNoise
 from igre.generators.summary import Summary
@@ -193,14 +194,24 @@ def test_only_a_large_class_of_wide_embeddings_keeps_over_64_factors(count, widt
     assert len(Summary.of(rows, None).factors) == rank
 
 
-def test_a_large_model_stores_its_whitener_and_answers_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr("igre.heads.whitening._COSTLY", 0)
+def test_a_large_model_amends_its_stored_scatter_and_answers_the_same(tmp_path, monkeypatch):
     rows, labels = blobs(dict.fromkeys("abcdef", 48), spread=2)
+    more = [blobs({"f": 1}, seed=seed, spread=2) for seed in range(1, 40)]
+    (small := igre.Classifier()).learn(rows, labels)
+    for lesson in more:
+        small.learn(*lesson)
+    expected = small.learner.scores(rows)
+    monkeypatch.setattr(scatter, "_COSTLY", 0)
     (model := igre.Classifier()).learn(rows, labels)
     model.save(path := tmp_path / "model.igre")
-    with monkeypatch.context() as patch:
-        patch.setattr("igre.generators.noise.SharedNoise.covariance", None)
-        assert igre.Classifier.load(path).predict(rows) == model.predict(rows)
+    summed, weighted = [], scatter.weighted_factors
+    monkeypatch.setattr(scatter, "weighted_factors", lambda x: summed.append(len(x)) or weighted(x))
+    assert igre.Classifier.load(path).predict(rows) == model.predict(rows)
+    for lesson in more:
+        with igre.Classifier.editing(path) as edited:
+            edited.learn(*lesson)
+    np.testing.assert_allclose(igre.Classifier.load(path).learner.scores(rows), expected, 1e-4)
+    assert summed == [2] * len(more), "only the corrected class is summed, as it was and as it is"
     with igre.Classifier.editing(path) as edited:
         edited.forget("f")
     (twin := igre.Classifier()).learn(rows[:240], labels[:240])

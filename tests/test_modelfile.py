@@ -1,6 +1,7 @@
 """The model file cannot be rebuilt, so it must never be lost or used when damaged."""
 
 import errno
+import io
 import json
 import os
 import subprocess
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import blobs, labels_of, write_blobs
 
 from igre import Classifier, ModelFileError
-from igre.storage import format, locking
+from igre.storage import envelope, format, locking
 
 HERE = Path(__file__).parent
 
@@ -137,8 +139,21 @@ def test_every_flipped_bit_and_every_truncation_is_detected(path):
         path.write_bytes(content[:length])
         with pytest.raises(ModelFileError):
             Classifier.load(path)
+    path.write_bytes(content + b"\0")
+    with pytest.raises(ModelFileError):
+        Classifier.load(path)
     path.write_bytes(content)
     assert format.read(path).metadata == expected
+
+
+def test_the_safetensors_library_and_igre_read_each_others_arrays():
+    arrays = {x: np.arange(6).astype(x).reshape(3, 2).T for x in ("bool", "u1", "f2", "i4", "f8")}
+    arrays |= {"none": np.zeros((0, 3), np.float32), "one": np.array(7)}
+    checksum, pieces = envelope.sealed({}, arrays)
+    theirs = safetensors.numpy.load(b"".join(pieces))
+    np.testing.assert_equal(theirs, arrays)
+    file = io.BytesIO(safetensors.numpy.save(theirs, {"igre": "{}"}))
+    np.testing.assert_equal(envelope.read_arrays(file, {"checksum": checksum}), arrays)
 
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):

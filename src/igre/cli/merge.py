@@ -49,7 +49,7 @@ def merge(
 def _check_nothing_lost(out: Path, log: Log) -> None:
     """An earlier merge of the same models may be replaced, and no other model."""
     if is_model(out):
-        parts = format.log_of(format.read(out, with_arrays=False)).parts
+        parts = format.log_of(format.read(out)).parts
         if lost := {
             x.label for key, x in parts.items() if key not in log.parts and not log.is_gone(key)
         }:

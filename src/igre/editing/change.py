@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
-from igre.editing.log import Log, Part, images_by_class, now
+from igre.editing.log import Log, now
+from igre.editing.parts import Part, images_by_class
 from igre.editing.pieces import Piece
 from igre.errors import some
 from igre.learning.recipe import Recipe
@@ -48,8 +49,8 @@ class Change:
             id,
             now(),
             kind,
-            [part for key, part in before.parts.items() if after.parts.get(key) != part],
-            [part for key, part in after.parts.items() if before.parts.get(key) != part],
+            before.parts.unlike(after.parts),
+            after.parts.unlike(before.parts),
             {
                 key: before.marks.get(key, 0)
                 for key in before.marks | after.marks

@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from igre.editing.parts import CHANGE_DIGITS, Part, Parts, images_by_class
+
 FORGOTTEN = 2**31 - 1
 """The mark of a part whose class was forgotten. It is odd, and above every other mark."""
 
 
-def new_id(length: int = 8) -> str:
+def new_id(length: int = CHANGE_DIGITS) -> str:
     """Random hexadecimal digits."""
     return secrets.token_hex(length // 2)
 
@@ -21,18 +23,6 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class Part(NamedTuple):
-    """The images that one lesson gave one class. Copies of a model share its id."""
-
-    id: str
-    lesson: str
-    time: str
-    label: str
-    images: int
-    mistaken: dict[str, float]
-    """The share of its held-out scenes that other classes won, each named by a part's id."""
-
-
 class Entry(NamedTuple):
     """What is left in the model of one lesson."""
 
@@ -40,33 +30,22 @@ class Entry(NamedTuple):
     classes: dict[str, int]
 
 
-def images_by_class(parts: Iterable[Part]) -> dict[str, int]:
-    """The images in some parts, in the order in which their classes first come."""
-    counts: dict[str, int] = {}
-    for part in parts:
-        counts[part.label] = counts.get(part.label, 0) + part.images
-    return counts
-
-
 @dataclass(frozen=True)
 class Log:
-    """A model's parts by id, oldest first."""
+    """A model's parts, and the marks of those that it has had."""
 
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: Parts = field(default_factory=Parts.of)
     marks: dict[str, int] = field(default_factory=dict)
     """How often a part was taken out or put back. Odd is out, and in a merge the higher wins."""
 
     @cached_property
     def classes(self) -> dict[str, list[str]]:
         """The ids of each class's parts."""
-        found: dict[str, list[str]] = {}
-        for part in self.parts.values():
-            found.setdefault(part.label, []).append(part.id)
-        return found
+        return {label: self.parts.ids(label) for label in self.parts.labels}
 
     def of(self, labels: Collection[str]) -> list[Part]:
         """The parts of some classes."""
-        return [self.parts[one] for label in labels for one in self.classes.get(label, [])]
+        return [self.parts[one] for label in labels for one in self.parts.ids(label)]
 
     def lessons(self) -> list[Entry]:
         """The lessons, oldest first."""
@@ -88,12 +67,13 @@ class Log:
         """The log without some parts and with others. Unless `marks` are given, it marks both."""
         added = {part.id: part for part in into}
         gone = {part.id for part in out} - added.keys()
-        parts = {key: part for key, part in self.parts.items() if key not in gone} | added
         if marks is None:
             moved = [*gone, *filter(self.is_gone, added)]
             marks = {key: self.marks.get(key, 0) + 1 for key in moved}
-        ordered = dict(sorted(parts.items(), key=lambda item: item[1].time))
-        return Log(ordered, {key: mark for key, mark in {**self.marks, **marks}.items() if mark})
+        return Log(
+            self.parts.edited(gone, Parts.of(added.values())),
+            {key: mark for key, mark in {**self.marks, **marks}.items() if mark},
+        )
 
     def relabelled(self, old: str, new: str) -> "Log":
         """The log with the parts of one class under another name."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from igre.data.names import check_distinct
-from igre.editing.log import FORGOTTEN, Log, images_by_class
+from igre.editing.log import FORGOTTEN, Log
+from igre.editing.parts import Part, images_by_class
 from igre.editing.photos import Photos
 from igre.editing.pieces import Edit, Piece, pieces_of, rebuilt
 from igre.errors import DataError
@@ -85,16 +86,16 @@ def merged(ours: Side, theirs: Side) -> Edit:
 
 def _union(ours: Log, theirs: Log) -> Log:
     marks = ours.marks | {x: max(mark, ours.marks.get(x, 0)) for x, mark in theirs.marks.items()}
-    union = Log({}, marks)
+    union, parts = Log(marks=marks), dict[str, Part]()
     for log in (ours, theirs):
         # A class that one model forgot stays gone, with all that the other has taught it since.
         forgotten = {part.label for key, part in log.parts.items() if marks.get(key) == FORGOTTEN}
         for key, part in log.parts.items():
             if union.is_gone(key) or part.label in forgotten:
                 continue
-            if (name := union.parts.setdefault(key, part).label) != part.label:
+            if (name := parts.setdefault(key, part).label) != part.label:
                 raise _two_names(name, part.label)
-    return union.edited()
+    return union.edited(into=parts.values(), marks={})
 
 
 def _check_names(ours: Learner, theirs: Learner, wanted: Log) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from igre.editing.log import Log
+from igre.editing.parts import part_id
 from igre.types import Array
 
 NO_PRINT = 0
@@ -45,10 +46,9 @@ class Photos:
         new = ~np.isin(other.pairs[:, 1], self.pairs[:, 1])
         return Photos(np.concatenate([self.pairs, other.pairs[new]]))
 
-    def within(self, parts: Iterable[str]) -> "Photos":
-        """Those of some parts."""
-        numbers = np.array([int(part, 16) for part in parts], np.uint64)
-        return Photos(self.pairs[np.isin(self.pairs[:, 1], numbers)])
+    def within(self, parts: Array) -> "Photos":
+        """Those of the parts with these numbers."""
+        return Photos(self.pairs[np.isin(self.pairs[:, 1], parts.astype(np.uint64))])
 
     def repeats(self, parts: Iterable[str]) -> int:
         """The photos of some parts, less the distinct ones."""
@@ -60,7 +60,7 @@ class Photos:
         """For each of these fingerprints that the model holds, its classes but those in `apart`."""
         found: dict[int, set[str]] = {}
         for one, number in self.pairs[np.isin(self.pairs[:, 0], prints)].tolist():
-            if (part := log.parts.get(_part_id(number))) and part.label not in apart:
+            if (part := log.parts.get(part_id(number))) and part.label not in apart:
                 found.setdefault(one, set()).add(part.label)
         return found
 
@@ -69,12 +69,5 @@ class Photos:
         pairs = self.pairs[self.pairs[:, 1].argsort()]
         numbers, starts = np.unique(pairs[:, 1], return_index=True)
         return dict(
-            zip(map(_part_id, numbers.tolist()), np.split(pairs[:, 0], starts)[1:], strict=True)
+            zip(map(part_id, numbers.tolist()), np.split(pairs[:, 0], starts)[1:], strict=True)
         )
-
-
-PART_DIGITS = 12
-
-
-def _part_id(number: int) -> str:
-    return f"{number:0{PART_DIGITS}x}"

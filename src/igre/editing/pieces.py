@@ -36,19 +36,13 @@ class Edit(NamedTuple):
 
 def pieces_of(learner: Learner, log: Log, labels: Iterable[str]) -> list[Piece]:
     """Those of these classes that the model has, as they stand."""
-    return [
-        Piece(frozenset(log.classes[x]), learner.holding(x)) for x in labels if x in log.classes
-    ]
+    return [Piece(frozenset(ids), learner.holding(x)) for x in labels if (ids := log.parts.ids(x))]
 
 
 def changed_classes(before: Log, after: Log) -> list[str]:
     """The classes whose parts differ."""
-    old, new = before.classes, after.classes
-    return [
-        x
-        for x in old | new
-        if old.get(x) != new.get(x) and set(old.get(x, ())) != set(new.get(x, ()))
-    ]
+    parts = [*before.parts.unlike(after.parts), *after.parts.unlike(before.parts)]
+    return sorted({part.label for part in parts})
 
 
 def rebuilt(
@@ -62,7 +56,7 @@ def rebuilt(
     holdings: dict[str, Holding | None] = {}
     used, missing = list[Piece](), set[str]()
     for label in changed:
-        parts = wanted.classes.get(label, [])
+        parts = wanted.parts.ids(label)
         clean = [x for part in parts for x in holders.get(part, []) if x.parts.issubset(parts)]
         used += (chosen := _cover(parts, clean))
         holdings[label] = _joined(chosen, wanted, photos, rank) if chosen else None

@@ -1,6 +1,7 @@
 """What to expect of each class, from its own lessons and from those that came after."""
 
 from igre.editing.log import Log
+from igre.editing.parts import Part
 from igre.learning.learner import Learner
 from igre.learning.records import Recall
 
@@ -14,7 +15,7 @@ def recalls(learner: Learner, log: Log) -> dict[str, Recall | None]:
     lose as many images to the newcomer as the newcomer lost to it.
     """
     lost: dict[str, float] = {}
-    for part in log.parts.values():
+    for part in _mistaken(log):
         for key, share in part.mistaken.items():
             other = log.parts.get(key)
             if other and other.lesson != part.lesson and other.label != part.label:
@@ -33,8 +34,12 @@ def look_alikes(log: Log) -> dict[str, str]:
     """For each class that is often confused with another, that class."""
     pairs = sorted(
         (share, part.label, log.parts[key].label)
-        for part in log.parts.values()
+        for part in _mistaken(log)
         for key, share in part.mistaken.items()
         if share >= _ALIKE and key in log.parts and log.parts[key].label != part.label
     )
     return {one: other for _, *both in pairs for one, other in (both, both[::-1])}
+
+
+def _mistaken(log: Log) -> list[Part]:
+    return [log.parts[key] for key in log.parts.mistaken]

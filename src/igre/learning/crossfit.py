@@ -12,6 +12,7 @@ import numpy as np
 from igre.errors import DivergenceError
 from igre.generators.noise import SharedNoise
 from igre.generators.protocol import Describable, Generator, Separable
+from igre.generators.scatter import Scatter
 from igre.generators.summary import Summary
 from igre.heads.decider import Decider, from_likelihood
 from igre.heads.whitening import Whitener
@@ -70,6 +71,7 @@ def teach_summaries(
     rows: ClassRows,
     plan: Plan,
     early: int,
+    scatter: Scatter | None,
     build: Build | None,
     progress: Progress,
 ) -> Taught:
@@ -84,7 +86,7 @@ def teach_summaries(
         return result
 
     def whitener(source: Separable) -> Whitener:
-        return Whitener(SharedNoise(list(source.summaries.values()), early))
+        return Whitener(SharedNoise(list(source.summaries.values()), early, scatter))
 
     taught, examiners = taught_with(0), []
     if folds := max(len(one.folds) for one in surveys.values()):

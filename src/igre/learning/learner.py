@@ -11,11 +11,12 @@ import numpy as np
 from igre.errors import DataError, SettingsError, some
 from igre.generators.noise import SharedNoise
 from igre.generators.protocol import Describable, Generator, Separable
+from igre.generators.scatter import Scatter, is_costly
 from igre.generators.summary import Summary
 from igre.heads.confidence import Calibration, Evidence
 from igre.heads.decider import Decider, from_likelihood, from_replay
 from igre.heads.replay import ReplaySettings
-from igre.heads.whitening import Whitener, is_costly
+from igre.heads.whitening import Whitener
 from igre.learning.crossfit import Plan, teach_rows, teach_summaries
 from igre.learning.heldout import Exam, Survey
 from igre.learning.parsing import build
@@ -53,7 +54,9 @@ class Learner:
         """The head, if it has been built since the last change."""
         self._calibration: Calibration | None = None
         self.whitener: Whitener | None = None
-        """Likewise, what undoes the shared noise."""
+        """Likewise, what `whitening` gave."""
+        self.scatter: Scatter | None = None
+        """In a large model, the classes' sum as last worked out, which lessons only amend."""
 
     @property
     def early(self) -> int:
@@ -133,7 +136,7 @@ class Learner:
             scenes = {label: record.scenes for label, record in self.records.items()}
             if self.recipe.head == "bayes" and isinstance(self.generator, Separable):
                 self.built = from_likelihood(
-                    self.generator.summaries, scenes, self.early, self._whitener()
+                    self.generator.summaries, scenes, self.early, self.whitening()
                 )
             else:
                 self.built = self._train(self.generator, scenes, progress)
@@ -143,12 +146,18 @@ class Learner:
         """The head, if it is one that is trained and therefore stored."""
         return self.decider(progress) if self.records and self.recipe.head != "bayes" else None
 
-    def costly_whitener(self) -> Whitener | None:
-        """The `bayes` head's whitener, if it is too slow to work out at every start."""
-        if self.recipe.head != "bayes" or not self.scaling:
-            return None
-        rank = sum(len(one.factors) for one in self.summaries().values())
-        return self._whitener() if is_costly(rank, self.scaling.width) else None
+    def whitening(self) -> Whitener:
+        """What undoes the shared noise."""
+        if self.whitener is None:
+            summaries = list(self.summaries().values())
+            self.whitener = Whitener(SharedNoise(summaries, self.early, self.costly_scatter()))
+        return self.whitener
+
+    def costly_scatter(self) -> Scatter | None:
+        """The classes' sum, if the head needs it and it is too slow to work out at every start."""
+        summaries = list(self.summaries().values()) if self.recipe.head == "bayes" else []
+        self.scatter = Scatter.of(summaries, self.scatter) if is_costly(summaries) else None
+        return self.scatter
 
     @property
     def calibration(self) -> Calibration:
@@ -186,7 +195,7 @@ class Learner:
 
     def whiten(self, embeddings: Array) -> Array:
         """The embeddings in a space where a class's images spread equally in all directions."""
-        whiten, whitened = self._whitener(), np.empty(embeddings.shape, np.float32)
+        whiten, whitened = self.whitening(), np.empty(embeddings.shape, np.float32)
         for number, scaled in enumerate(self._scaled_chunks(embeddings)):
             whitened[number * _CHUNK : (number + 1) * _CHUNK] = whiten(scaled)
         return whitened
@@ -224,6 +233,7 @@ class Learner:
         generator.absorb({label: one.summary for label, one in kept.items()})
         records = {x: record for x, record in self.records.items() if x not in holdings}
         self._set(generator, records | {label: one.record for label, one in kept.items()})
+        self.scatter = None  # subtracting a class would leave a trace of it in the rounding
 
     def rename(self, old: str, new: str) -> None:
         """Give a class a name that no other has."""
@@ -272,7 +282,9 @@ class Learner:
         train = partial(self._train, progress=progress)
         if isinstance(self.generator, Separable):
             build = None if self.recipe.head == "bayes" else train
-            taught = teach_summaries(self.generator, rows, plan, self.early, build, progress)
+            taught = teach_summaries(
+                self.generator, rows, plan, self.early, self.scatter, build, progress
+            )
         else:
             seed, described = [self.recipe.seed, self.lessons_taught], list(without_images)
             taught = teach_rows(
@@ -316,11 +328,6 @@ class Learner:
         settings = build(ReplaySettings, self.recipe.settings)
         rng = np.random.default_rng(self.recipe.seed)
         return from_replay(self.recipe.head, generator, scenes, self.early, settings, rng, progress)
-
-    def _whitener(self) -> Whitener:
-        if self.whitener is None:
-            self.whitener = Whitener(SharedNoise(list(self.summaries().values()), self.early))
-        return self.whitener
 
     def _means(self) -> dict[str, Array]:
         """Where the known classes lie, as far as that is known without training a head."""

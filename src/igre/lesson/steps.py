@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from igre.data.dataset import Images, only_images
-from igre.editing.log import Log, Part, new_id, now
-from igre.editing.photos import NO_PRINT, PART_DIGITS, Photos, row_prints
+from igre.editing.log import Log, new_id, now
+from igre.editing.parts import PART_DIGITS, Part
+from igre.editing.photos import NO_PRINT, Photos, row_prints
 from igre.editing.pieces import Edit, Piece
 from igre.editing.recall import recalls
 from igre.embedding import (
@@ -143,6 +144,6 @@ def _log_parts(
     for label, part in ids.items():
         one = studied.get(label)
         shares = one.exam.shares() if one else {}
-        mistaken = {ids.get(x) or log.classes[x][0]: share for x, share in shares.items()}
+        mistaken = {ids.get(x) or log.parts.ids(x)[0]: share for x, share in shares.items()}
         parts.append(Part(part, change, time, label, one.record.count if one else 0, mistaken))
     return parts

@@ -99,9 +99,12 @@ def write(
     history = History(path, previous.header if previous else header)
     try:
         with replacing(path.resolve(), history_folder(path)) as temporary:
-            temporary.write_bytes(content)
-            old = format.log_of(previous) if previous and forgets else Log()
-            history.add(files, worth_keeping(photos, log) | photos.within(old.parts))
+            with temporary.open("wb") as file:
+                file.writelines(content)
+            kept = worth_keeping(photos, log)
+            if forgets:  # until the commit, the old version needs its fingerprints
+                kept |= photos.within(_log_in(path).parts.numbers)
+            history.add(files, kept)
     except OSError as error:
         raise unwritable(path, error) from error
     history.sweep(header, worth_keeping(photos, log) if forgets else None)
@@ -119,9 +122,15 @@ def _header_of(path: Path) -> Stored | None:
     return None
 
 
+def _log_in(path: Path) -> Log:
+    with suppress(ModelFileError):  # a file that is absent or damaged may still be replaced
+        return format.log_of(format.read(path))
+    return Log()
+
+
 def _as_one(new: list[Change], previous: Stored, log: Log, overwrites: bool) -> Change:
     """One change for all that a save does, which the whole earlier file takes back."""
     kinds = {change.kind for change in new}
     kind = "overwrite" if overwrites else "learn" if "learn" in kinds else new[0].kind
-    change = Change.between(format.log_of(previous), log, new[0].id if new else new_id(), kind)
+    change = Change.between(_log_in(previous.path), log, new[0].id if new else new_id(), kind)
     return replace(change, is_whole=True, content=previous.path.read_bytes())

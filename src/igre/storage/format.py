@@ -5,6 +5,7 @@ docs/model-file.md describes the format.
 
 import hashlib
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,12 +18,14 @@ import numpy as np
 
 from igre.backbones.spec import BackboneSpec
 from igre.editing.change import Change
-from igre.editing.log import Log, Part
-from igre.editing.photos import PART_DIGITS, Photos
+from igre.editing.log import Log
+from igre.editing.parts import CHANGE_DIGITS, PART_DIGITS, Part, Parts
+from igre.editing.photos import Photos
 from igre.editing.pieces import Piece
 from igre.errors import ModelFileError, SettingsError
 from igre.generators.factor import stacked, unstacked
 from igre.generators.protocol import Generator
+from igre.generators.scatter import Scatter
 from igre.heads.anchors import Anchors
 from igre.heads.confidence import MARGIN_SUMS, Evidence
 from igre.heads.decider import Decider
@@ -110,6 +113,9 @@ def decode(file: IO[bytes], path: Path, with_arrays: bool = True) -> Stored:
         versions = metadata["history"] if version == 1 else []
         if version == 1:
             metadata, arrays = _from_version_1(metadata, arrays)
+        if "parts" in metadata:
+            listed, table = _log_fields(Parts.of([Part(*row) for row in metadata.pop("parts")]))
+            metadata, arrays = metadata | listed, arrays | table
         header = _header(metadata, version, versions)
         names = [header.lineage, *versions, *(one.name for one in header.changes)]
         if not all(re.fullmatch("[0-9a-f]{8,64}", name) for name in names):
@@ -119,7 +125,7 @@ def decode(file: IO[bytes], path: Path, with_arrays: bool = True) -> Stored:
 
 def encode(
     path: Path, metadata: dict[str, Any], arrays: Arrays, lineage: str, changes: list[Listing]
-) -> tuple[Header, bytes]:
+) -> tuple[Header, list[memoryview]]:
     """The header and the bytes of a model file with this history."""
     if bad := [name for name, array in arrays.items() if not _is_finite(array)]:
         raise ModelFileError(
@@ -127,10 +133,8 @@ def encode(
         )
     metadata = metadata | {"format_version": FORMAT_VERSION, "id": lineage, "history": changes}
     checksum, content = envelope.sealed(metadata, arrays)
-    if int.from_bytes(content[:8], "little") > envelope.MAX_HEADER_BYTES:
-        raise ModelFileError(
-            f"The names and the log of lessons are too large; {path} is unchanged."
-        )
+    if len(content[0]) > envelope.MAX_HEADER_BYTES:
+        raise ModelFileError(f"The names of the classes are too large; {path} is unchanged.")
     return _header(metadata | {"checksum": checksum}, FORMAT_VERSION, []), content
 
 
@@ -147,8 +151,9 @@ def contents_of(stored: Stored, custom: Generator | None = None, device: str = "
         learner.generator.restore(metadata["generator_labels"], _under("generator.", arrays))
         records = _records(list(metadata["classes"].values()), arrays)
         learner.records = dict(zip(metadata["classes"], records, strict=True))
-        if "whitener" in arrays:
-            learner.whitener = Whitener(arrays["whitener"])
+        if "scatter" in arrays:
+            learner.scatter = Scatter([*learner.summaries().values()], _square(arrays["scatter"]))
+            learner.whitener = Whitener(_square(arrays["whitener"]).T)
         if labels := metadata.get("head_labels"):
             scenes = [learner.records[label].scenes for label in labels]
             anchors = Anchors(arrays["anchors"], scenes, learner.early)
@@ -157,10 +162,11 @@ def contents_of(stored: Stored, custom: Generator | None = None, device: str = "
 
 
 def log_of(stored: Stored) -> Log:
-    """A file's log of lessons."""
+    """The log of lessons in a file that was read with its arrays."""
+    metadata = stored.metadata
     with _checked(stored.path):
-        parts = {row[0]: Part(*row) for row in stored.metadata["parts"]}
-        return Log(parts, stored.metadata["marks"])
+        parts = Parts(stored.arrays["log"], metadata["log_labels"], metadata["mistaken"])
+        return Log(parts, metadata["marks"])
 
 
 def fields_of(contents: Contents) -> tuple[dict[str, Any], Arrays]:
@@ -173,15 +179,16 @@ def fields_of(contents: Contents) -> tuple[dict[str, Any], Arrays]:
         "generator_labels": learner.generator.labels,
         "attribute_names": attribute_names,
         "lessons_taught": learner.lessons_taught,
-        "parts": list(log.parts.values()),
         "marks": log.marks,
     }
-    arrays = {f"generator.{key}": value for key, value in learner.generator.state().items()}
+    listed, arrays = _log_fields(log.parts)
+    metadata |= listed
+    arrays |= {f"generator.{key}": value for key, value in learner.generator.state().items()}
     arrays |= _record_arrays(list(learner.records.values()))
     if spec and spec.changes:
         arrays |= {f"backbone.{key}": value for key, value in spec.changes.items()}
-    if whitener := learner.costly_whitener():
-        arrays["whitener"] = whitener.packed()
+    if (scatter := learner.costly_scatter()) and (dense := learner.whitening().matrix) is not None:
+        arrays |= {"scatter": _triangle(scatter.matrix), "whitener": _triangle(dense.T)}
     if decider := learner.trained_head():
         assert isinstance(decider.head, ReplayHead)
         metadata["head_labels"] = decider.labels
@@ -199,9 +206,8 @@ def encode_change(change: Change) -> bytes:
     metadata["pieces"] = [sorted(piece.parts) for piece in change.pieces]
     arrays = stacked([piece.holding.summary for piece in change.pieces])
     arrays |= _record_arrays([piece.holding.record for piece in change.pieces])
-    return envelope.sealed(metadata, arrays | {"content": np.frombuffer(change.content, np.uint8)})[
-        1
-    ]
+    arrays["content"] = np.frombuffer(change.content, np.uint8)
+    return b"".join(envelope.sealed(metadata, arrays)[1])
 
 
 def decode_change(file: IO[bytes], in_full: bool) -> Change:
@@ -223,7 +229,7 @@ def decode_change(file: IO[bytes], in_full: bool) -> Change:
 def encode_photos(photos: Photos, key: int) -> bytes:
     """The history's file of fingerprints, each multiplied by an odd 64-bit key."""
     keyed = photos.pairs * np.array([key, 1], np.uint64)
-    return envelope.sealed({"key": key}, {"photos": keyed})[1]
+    return b"".join(envelope.sealed({"key": key}, {"photos": keyed})[1])
 
 
 def decode_photos(file: IO[bytes]) -> Photos:
@@ -248,7 +254,7 @@ def _from_version_1(metadata: dict[str, Any], arrays: Arrays) -> tuple[dict[str,
             )
             times[mark] += 1
             ids.append(_derived(f"{mark}{times[mark]}", PART_DIGITS))
-        name = _derived("".join(ids), 8)
+        name = _derived("".join(ids), CHANGE_DIGITS)
         listed = zip(ids, lesson["classes"].items(), strict=True)
         parts += [
             Part(one, name, lesson["time"], label, count, {}) for one, (label, count) in listed
@@ -278,6 +284,10 @@ def _header(metadata: dict[str, Any], version: int, versions: list[str]) -> Head
     return Header(metadata["checksum"], version, metadata["id"], changes, versions, recipe)
 
 
+def _log_fields(parts: Parts) -> tuple[dict[str, Any], Arrays]:
+    return {"log_labels": parts.labels, "mistaken": parts.mistaken}, {"log": parts.table}
+
+
 def _records(counts: list[int], arrays: Arrays) -> list[Record]:
     evidence = map(Evidence.from_row, arrays["evidence"])
     return list(
@@ -291,6 +301,18 @@ def _record_arrays(records: Sequence[Record]) -> Arrays:
         "lengths": np.array([record.length for record in records], float),
         "evidence": np.array([record.evidence.row for record in records]),
     }
+
+
+def _triangle(matrix: Array) -> Array:
+    """The lower triangle, row after row."""
+    return np.concatenate([row[: number + 1] for number, row in enumerate(matrix)])
+
+
+def _square(triangle: Array) -> Array:
+    width = math.isqrt(2 * len(triangle))
+    matrix = np.zeros((width, width), np.float32)
+    matrix[np.tri(width, dtype=bool)] = triangle
+    return matrix
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

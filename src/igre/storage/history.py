@@ -13,8 +13,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from igre.editing.change import Change, Kind
 from igre.editing.log import FORGOTTEN, Log
+from igre.editing.parts import numbers_of
 from igre.editing.photos import Photos
 from igre.editing.pieces import changed_classes, pieces_of
 from igre.errors import ModelFileError
@@ -136,7 +139,8 @@ class History:
 
 def worth_keeping(photos: Photos, log: Log) -> Photos:
     """The fingerprints of the parts that a model has, or that an undo may bring back."""
-    return photos.within([*log.parts, *(x for x, mark in log.marks.items() if mark != FORGOTTEN)])
+    undone = numbers_of(key for key, mark in log.marks.items() if mark != FORGOTTEN)
+    return photos.within(np.concatenate([log.parts.numbers, undone]))
 
 
 def _write(path: Path, content: bytes) -> None:

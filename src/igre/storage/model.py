@@ -96,7 +96,7 @@ def with_saved(new: list[Change], saved: list[Change]) -> list[Change]:
 def photos_of(model: Model) -> Photos:
     """The fingerprints of all that a model is known to have been taught."""
     history = last_file(model)
-    return history.photos() | model.photos if history else model.photos
+    return model.photos | history.photos() if history else model.photos
 
 
 def version(model: Model, path: Path) -> str | None:
