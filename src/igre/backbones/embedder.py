@@ -4,7 +4,7 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -116,10 +116,7 @@ def open_backbone(
     device = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
     if precision == ("float16" if device == "cpu" else "int8"):
         raise SettingsError(f"Precision {precision} does not run on {device}. Use auto or float32.")
-
-    def decode(source: ImageSource) -> Array:
-        return read_pixels(source, spec.size or 0)
-
+    decode = partial(read_pixels, size=spec.size or 0)
     if device == "cpu" and (found := cpu_graph(spec, precision, progress)):
         shared = _shared_runner(spec, *found)
         return Embedder(spec, decode, shared, run_alone=shared.alone)

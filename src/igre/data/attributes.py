@@ -61,10 +61,8 @@ def as_attributes(given: str | os.PathLike[str] | Mapping[str, Any], encoding: s
 def read_attributes(path: Path, encoding: str = "utf-8") -> Attributes:
     """Read a CSV with a class name and numbers in each row, or CUB's table or its folder."""
     if path.is_dir():
-        path = next(
-            (p for p in (path / CUB_TABLE, path / "attributes" / CUB_TABLE) if p.exists()),
-            path / CUB_TABLE,
-        )
+        places = (path / CUB_TABLE, path / "attributes" / CUB_TABLE)
+        path = next(filter(Path.exists, places), places[0])
     if path.name == CUB_TABLE:
         return Attributes(_vectors(path, _cub_rows(path, encoding)))
     header, body = _split_header(path, read_table(path, encoding))
@@ -156,25 +154,19 @@ def _check_first_row(path: Path, row: Row, values: Array) -> None:
 
 
 def _cub_rows(path: Path, encoding: str) -> list[Row]:
-    classes = next(
-        (
-            p
-            for p in (path.parent / "classes.txt", path.parent.parent / "classes.txt")
-            if p.exists()
-        ),
-        None,
-    )
-    table = [line.split() for line in read_text(path, encoding).splitlines() if line.strip()]
+    places = (path.parent / "classes.txt", path.parent.parent / "classes.txt")
+    classes = next(filter(Path.exists, places), None)
+    table = [line.split() for line in _lines(path, encoding)]
     if classes is None:
         raise DataError(f"{path} has no class names. Put CUB's classes.txt beside it.")
-    names = [
-        line.split(maxsplit=1)[-1]
-        for line in read_text(classes, encoding).splitlines()
-        if line.strip()
-    ]
+    names = [line.split(maxsplit=1)[-1] for line in _lines(classes, encoding)]
     if len(names) != len(table) or len({len(cells) for cells in table}) != 1:
         raise DataError(f"{path} needs one row, all equally long, for each line of {classes}.")
     return [Row(line + 1, [names[line].strip(), *cells]) for line, cells in enumerate(table)]
+
+
+def _lines(path: Path, encoding: str) -> list[str]:
+    return [line for line in read_text(path, encoding).splitlines() if line.strip()]
 
 
 def _vectors(path: Path, rows: list[Row]) -> Arrays:

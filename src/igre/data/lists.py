@@ -72,7 +72,7 @@ def read_entries(
 
 def columns_of(header: Sequence[str], origin: object, ids: bool = True) -> tuple[int, int]:
     """The column of images and that of labels, by their headings; -1 for one that is absent."""
-    heads = _heads(header)
+    heads = [re.sub(r"[\s_-]", "", cell.casefold()) for cell in header]
 
     def find(*kinds: set[str]) -> list[int]:
         matches = ([i for i, head in enumerate(heads) if head in kind] for kind in kinds)
@@ -152,10 +152,6 @@ def _marked(path: Place, line: int, cells: list[tuple[str, str]]) -> list[str]:
         if _mark(cell) is None:
             raise DataError(f"{path}, line {line}, has {cell!r} for {head!r}. Put 0 or 1 there.")
     return [head for head, cell in cells if _mark(cell) and head != "Unlabeled"]  # Roboflow's
-
-
-def _heads(cells: Sequence[str]) -> list[str]:
-    return [re.sub(r"[\s_-]", "", cell.casefold()) for cell in cells]
 
 
 def _names_file(cell: str, finder: Finder) -> bool:

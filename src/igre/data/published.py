@@ -70,11 +70,7 @@ def _cub(root: Path, split: str) -> Images:
     def table(name: str) -> dict[str, str]:
         return dict(line.split(maxsplit=1) for line in read_text(root / name).splitlines() if line)
 
-    files, names, classes = (
-        table("images.txt"),
-        table("classes.txt"),
-        table("image_class_labels.txt"),
-    )
+    files, names, classes = map(table, ("images.txt", "classes.txt", "image_class_labels.txt"))
     present = {number for number, name in names.items() if (root / "images" / name).is_dir()}
     chosen = [
         image

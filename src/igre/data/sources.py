@@ -164,18 +164,15 @@ def _read_folder(place: Place, how: Reading) -> Images:
             f"--images says where the images of a list are, but {place} is a folder. "
             "Give the list as DATA, or leave --images out."
         )
-    if (
-        how.label is None
-        and isinstance(place, Path)
-        and (known := read_published(place, how.split))
-    ):
-        return known
-    folder = Folder.read(place)
     if how.label is not None:
+        folder = Folder.read(place)
         found = folder.images()
         _check_one_class(place, (x.rpartition("/")[0] or "." for x in folder.layout.images))
         found.labels = [class_name(how.label)] * len(found.sources)
         return found
+    if isinstance(place, Path) and (known := read_published(place, how.split)):
+        return known
+    folder = Folder.read(place)
     listed = None if how.classes else read_export(folder, how.encoding, how.command, how.split)
     return listed or folder.classes(how.classes, how.command, how.split)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from igre.data.archives import Place
 from igre.errors import DataError
 
-_DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma"}
+_DELIMITERS = ("\t", ";", ",")
 
 
 @dataclass(frozen=True)

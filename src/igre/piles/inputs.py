@@ -43,18 +43,13 @@ def embed_inputs(model: Model, parts: Parts) -> Embedded:
     start = 0
     for part in parts:
         embedded.append(done := embed_part(model, part))
-        if isinstance(part, Images):
-            errors = {one.input: one.error for one in done.unreadable}
-            names = map(part.name, range(len(part.sources)))
-            tried = [
-                Input(name, source, errors.get(name), index)
-                for index, (name, source) in enumerate(zip(names, part.sources, strict=True), start)
-            ]
-        else:
-            given = map(part.name, range(len(part.values)))
-            tried = [Input(name, index_in_data=index) for index, name in enumerate(given, start)]
-        inputs += tried + [Input(one.input, error=one.error) for one in part.unreadable]
-        start += len(tried)
+        sources = part.sources if isinstance(part, Images) else [None] * len(part.values)
+        errors = {x.input: x.error for x in done.unreadable} if isinstance(part, Images) else {}
+        for row, source in enumerate(sources):
+            name = part.name(row)
+            inputs.append(Input(name, source, errors.get(name), start + row))
+        inputs += [Input(one.input, error=one.error) for one in part.unreadable]
+        start += len(sources)
     data = embed(model, embedded)
     scaling = model.learner.scaling or Scaling(data.values.shape[1], none_negative(data.values))
     scaling.check(data.values.shape[1])
