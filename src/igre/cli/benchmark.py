@@ -45,10 +45,7 @@ def benchmark(
     ] = False,
     form: options.Format = "table",
     out: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FOLDER", help="Write matrices and a plot; resumable."
-        ),
+        Path | None, options.destination("FOLDER", "Write matrices and a plot; resumable.")
     ] = None,
     generator: options.Generator = None,
     head: options.Head = None,
@@ -98,7 +95,13 @@ def benchmark(
     if form == "json":
         output.as_json(summaries)
     else:
-        shares = ("final", "average_incremental", "A", "B", "forgetting")
+        shares = {
+            "final": "final %",
+            "average_incremental": "avg incr %",
+            "A": f"A_{tasks} %",
+            "B": f"B_{tasks} %",
+            "forgetting": "forgetting %",
+        }
         rows = [
             [one["method"]]
             + [
@@ -108,17 +111,7 @@ def benchmark(
             + [f"{one['learn_seconds']:.1f}", f"{one['state_bytes'] / 1e6:.2f}"]
             for one in summaries
         ]
-        header = [
-            "method",
-            "final %",
-            "avg incr %",
-            f"A_{tasks} %",
-            f"B_{tasks} %",
-            "forgetting %",
-            "learn s",
-            "MB",
-        ]
-        output.table(header, rows, numbers=range(1, 8))
+        output.table(["method", *shares.values(), "learn s", "MB"], rows, numbers=range(1, 8))
     if out:
         results.notes += write_results(out, results)
     output.finish(results.unreadable, results.notes)

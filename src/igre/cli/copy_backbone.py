@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from igre.backbones import store
 from igre.classifier import Classifier
 from igre.cli import options, output
@@ -14,9 +12,7 @@ from igre.system.shell import quoted
 
 def copy_backbone(
     model: options.Model,
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="The folder to write.")
-    ],
+    out: Annotated[Path, options.destination("FOLDER", "The folder to write.")],
     force: options.Force = False,
 ) -> None:
     """Copy a model's backbone to a folder, for a machine with no network."""

@@ -4,18 +4,13 @@ import itertools
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from igre.cli import options, output
 from igre.system.shell import quoted
 
 
 def demo(
     out: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FOLDER", help="A new folder. By default, igre-demo."
-        ),
+        Path | None, options.destination("FOLDER", "A new folder. By default, igre-demo.")
     ] = None,
     backbone: options.Backbone = None,
     device: options.Device = "auto",

@@ -41,23 +41,15 @@ def write_digits(folder: Path) -> dict[str, str]:
     The images of lesson-2 are loose. Returns each file's digit, by its path.
     """
     digits, truth = load_digits(), {}
-    for rank, index in enumerate(
-        np.random.default_rng(0).permutation(len(digits.images))[:_IMAGES]
-    ):
+    chosen = np.random.default_rng(0).permutation(len(digits.images))[:_IMAGES]
+    for rank, index in enumerate(chosen):
         digit = digits.target[index]
-        part = (
-            f"test/{digit}"
-            if rank < _TEST_IMAGES
-            else f"lesson-1/{digit}"
-            if digit < 5
-            else "lesson-2"
-        )
-        path = folder / part / f"{index:04}.png"
+        lesson = f"lesson-1/{digit}" if digit < 5 else "lesson-2"
+        path = folder / (f"test/{digit}" if rank < _TEST_IMAGES else lesson) / f"{index:04}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         ink = np.pad(digits.images[index], _MARGIN) / 16
-        Image.fromarray(np.uint8(255 - 255 * ink)).resize((64, 64), Image.Resampling.BICUBIC).save(
-            path
-        )
+        image = Image.fromarray(np.uint8(255 - 255 * ink))
+        image.resize((64, 64), Image.Resampling.BICUBIC).save(path)
         truth[str(path)] = str(digit)
     return truth
 

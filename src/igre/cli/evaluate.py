@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
 from igre.data.sources import Reading, read_labelled
@@ -39,15 +38,10 @@ def evaluate(
 
     if report:
         check_output(report, force, model, data)
-    command = options.restated(context)
+    how = Reading(label, classes, encoding, "test", options.restated(context), images)
     with output.progress() as progress:
-        classifier = Classifier.load(
-            model, backbone=backbone, device=device, precision=precision, progress=progress
-        )
-        parts = read_labelled(
-            data, None, Reading(label, classes, encoding, "test", command, images)
-        )
-        evaluation = evaluate_parts(classifier, parts, reject)
+        classifier = options.model_or_new(model, backbone, device, precision, progress)
+        evaluation = evaluate_parts(classifier, read_labelled(data, None, how), reject)
     scores = evaluation.to_dict()
     if form == "json":
         output.as_json(scores)

@@ -13,9 +13,7 @@ from igre.system.files import check_output
 
 def export(
     model: options.Model,
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE.onnx", help="The file to write.")
-    ],
+    out: Annotated[Path, options.destination("FILE.onnx", "The file to write.")],
     precision: Annotated[
         Literal["int8", "float32"],
         typer.Option(help="int8 is small, and answers as `igre predict` does."),

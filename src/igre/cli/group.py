@@ -7,7 +7,7 @@ import typer
 
 from igre.cli import options, output
 from igre.cli.output import count
-from igre.cli.sort import finish, print_rows, read_pile
+from igre.cli.sort import print_rows, read_pile
 from igre.results import Grouped
 from igre.system.shell import quoted
 
@@ -52,7 +52,7 @@ def group(
             f"Copied them to {out}, and listed them in {outcome.log}. Rename each group after its "
             f"class, and then run:\n  {quoted('igre', 'learn', str(model or 'MODEL'), str(out))}"
         )
-    finish(outcome.rows, outcome.notes)
+    output.finish([one for one in outcome.rows if one.error], outcome.notes)
 
 
 def _print_table(rows: list[Grouped]) -> None:

@@ -18,9 +18,7 @@ from igre.system.files import check_output, in_history, is_model
 
 def merge(
     models: Annotated[list[Path], options.paths("MODEL...", "Two or more models.")],
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="MODEL", help="The model to write.")
-    ],
+    out: Annotated[Path, options.destination("MODEL", "The model to write.")],
     force: options.Force = False,
 ) -> None:
     """Combine models into one that knows all their classes."""

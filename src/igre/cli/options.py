@@ -15,6 +15,11 @@ def paths(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help, callback=expanded)
 
 
+def destination(metavar: str, help: str) -> Any:
+    """The option that says where to write."""
+    return typer.Option("-o", "--output", metavar=metavar, help=help)
+
+
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="One class for all the images.")]
 Classes = Annotated[
@@ -69,10 +74,7 @@ MinConfidence = Annotated[
     typer.Option(min=0, max=1, metavar="P", help="Leave answers with less confidence to a person."),
 ]
 Inputs = Annotated[list[Path], paths("INPUT...", "Images, folders, CSV lists or .npz embeddings.")]
-CopyTo = Annotated[
-    Path | None,
-    typer.Option("-o", "--output", metavar="FOLDER", help="Copy the photos into folders here."),
-]
+CopyTo = Annotated[Path | None, destination("FOLDER", "Copy the photos into folders here.")]
 RowsFormat = Annotated[
     Literal["table", "json", "csv"], typer.Option("--format", help="The form of the output.")
 ]
@@ -88,7 +90,7 @@ Format = Annotated[
 def model_or_new(
     model: Path | None, backbone: str | None, device: str, precision: str, progress: Progress
 ) -> Classifier:
-    """The model of an optional `--model` or, without one, an untaught model."""
+    """The model in a file or, if none was named, an untaught model."""
     chosen: dict[str, Any] = {"device": device, "precision": precision, "progress": progress}
     if model:
         return Classifier.load(model, backbone=backbone, **chosen)

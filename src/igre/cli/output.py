@@ -21,6 +21,7 @@ from rich.cells import cell_len
 from igre.data.dataset import Unreadable
 from igre.data.tables import csv_text
 from igre.errors import some
+from igre.results import Grouped, Prediction
 from igre.types import Progress
 
 # Control characters, overrides of the text's direction, and bytes of file names that are not text.
@@ -103,7 +104,11 @@ def recall(estimate: float, low: float, high: float) -> str:
     return f"{estimate:.0%} ({100 * low:.0f} to {100 * high:.0f})"
 
 
-def finish(unreadable: Sequence[Unreadable], notes: Sequence[str] = (), done: bool = True) -> None:
+def finish(
+    unreadable: Sequence[Unreadable | Prediction | Grouped],
+    notes: Sequence[str] = (),
+    done: bool = True,
+) -> None:
     """Name every file that was left out and, if there is one, exit with status 3."""
     for text in notes[:10]:
         note(text)

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from igre.classifier import Classifier
 from igre.cli import options, output
-from igre.data.dataset import Unreadable
 from igre.errors import DataError, some
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.results import Prediction
@@ -30,9 +28,7 @@ def predict(
 ) -> None:
     """Name the class of each input, or call it unknown."""
     with output.progress() as progress:
-        classifier = Classifier.load(
-            model, backbone=backbone, device=device, precision=precision, progress=progress
-        )
+        classifier = options.model_or_new(model, backbone, device, precision, progress)
         if not any(path.exists() for path in inputs):
             raise DataError(f"{some(inputs)} does not exist. Check the path.")
         results = classifier.predict(
@@ -49,7 +45,7 @@ def predict(
         _print_csv(results)
     else:
         _print_table(results)
-    output.finish([Unreadable(one.input, one.error) for one in results if one.error])
+    output.finish([one for one in results if one.error])
 
 
 def _print_table(results: list[Prediction]) -> None:

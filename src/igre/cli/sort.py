@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from igre.classifier import Classifier
 from igre.cli import options, output
 from igre.cli.output import count
-from igre.data.dataset import Unreadable
 from igre.data.sources import read_unlabelled
 from igre.embedding import Parts
 from igre.errors import DataError, some
@@ -33,9 +31,7 @@ def sort(
     from igre.piles import sorting
 
     with output.progress() as progress:
-        classifier = Classifier.load(
-            model, backbone=backbone, device=device, precision=precision, progress=progress
-        )
+        classifier = options.model_or_new(model, backbone, device, precision, progress)
         parts = read_pile(inputs, encoding, images)
         outcome = sorting.sort(classifier, parts, min_confidence, reject, folder=out)
     rows = [one for one in outcome.rows if not one.error]
@@ -57,7 +53,7 @@ def sort(
         if groups:
             command = quoted("igre", "learn", str(model), str(out / "new"))
             output.note(f"Rename each group after its class, and then run:\n  {command}")
-    finish(outcome.rows, outcome.notes)
+    output.finish([one for one in outcome.rows if one.error], outcome.notes)
 
 
 def read_pile(inputs: list[Path], encoding: str, images: Path | None) -> Parts:
@@ -80,11 +76,6 @@ def print_rows(rows: Sequence[Grouped | Sorted], form: str) -> None:
         output.as_json([one.to_dict() for one in rows])
     else:
         output.as_csv(list(cells(rows[0])), [list(cells(one).values()) for one in rows])
-
-
-def finish(rows: Sequence[Grouped | Sorted], notes: list[str]) -> None:
-    """Print the notes, and name the files that were left out."""
-    output.finish([Unreadable(one.input, one.error) for one in rows if one.error], notes)
 
 
 def _print_folders(rows: list[Sorted]) -> None:

@@ -18,9 +18,7 @@ from igre.system.shell import quoted
 def train_backbone(
     context: typer.Context,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The images of the base classes.")],
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="The backbone folder.")
-    ],
+    out: Annotated[Path, options.destination("FOLDER", "The backbone folder.")],
     architecture: Annotated[
         str,
         typer.Option("--architecture", "--backbone", metavar="NAME", help="A timm architecture."),

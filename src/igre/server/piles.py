@@ -1,22 +1,17 @@
 """The endpoints that group, sort and check many photos. They change nothing, and keep no photo."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 
+from igre.classifier import Classifier
 from igre.results import SORT_CONFIDENCE, Grouped, Sorted
 from igre.server import schemas
 from igre.server.jobs import Jobs, Ticket
 from igre.server.limits import Limits
-from igre.server.uploads import (
-    LABELS,
-    Upload,
-    as_images,
-    image_body,
-    named_suspects,
-    read_images,
-)
+from igre.server.uploads import LABELS, as_images, image_body, named_suspects, read_images
 from igre.server.workers import Workers
 
 
@@ -24,6 +19,19 @@ def router(workers: Workers, jobs: Jobs, limits: Limits) -> APIRouter:
     """The endpoints."""
     router = APIRouter()
     pile = image_body()
+
+    async def entries(
+        request: Request, ticket: str | None, work: Callable[..., Sequence[Grouped | Sorted]]
+    ) -> list[dict[str, Any]]:
+        """The rows of `work(model, images)`, under their files' names."""
+        with jobs.tracked(ticket) as job:
+            uploads = (await read_images(request, limits.images)).uploads
+            with as_images(uploads) as images:
+                rows = await workers.study(lambda model: work(model, images), job.report)
+            return [
+                ({"error": row.error} if row.error else row.to_dict()) | {"input": upload.name}
+                for row, upload in zip(rows, uploads, strict=True)
+            ]
 
     @router.post(
         "/group", response_model=list[schemas.Failed | schemas.Grouped], openapi_extra=pile
@@ -34,11 +42,7 @@ def router(workers: Workers, jobs: Jobs, limits: Limits) -> APIRouter:
         ticket: Ticket = None,
     ) -> Any:
         """Propose classes for unlabelled images. There is an entry for each image, in order."""
-        with jobs.tracked(ticket) as job:
-            uploads = (await read_images(request, limits.images)).uploads
-            with as_images(uploads) as images:
-                rows = await workers.study(lambda model: model.group(images, groups), job.report)
-            return _named(rows, uploads)
+        return await entries(request, ticket, partial(Classifier.group, groups=groups))
 
     @router.post("/sort", response_model=list[schemas.Failed | schemas.Sorted], openapi_extra=pile)
     async def sort(
@@ -52,16 +56,8 @@ def router(workers: Workers, jobs: Jobs, limits: Limits) -> APIRouter:
 
         There is an entry for each image, in order. Before the first lesson, all are new.
         """
-        with jobs.tracked(ticket) as job:
-            uploads = (await read_images(request, limits.images)).uploads
-            with as_images(uploads) as images:
-                rows = await workers.study(
-                    lambda model: model.sort(
-                        images, min_confidence=min_confidence, reject=workers.reject
-                    ),
-                    job.report,
-                )
-            return _named(rows, uploads)
+        work = partial(Classifier.sort, min_confidence=min_confidence, reject=workers.reject)
+        return await entries(request, ticket, work)
 
     @router.post(
         "/check", response_model=list[schemas.Suspect], openapi_extra=image_body(label=LABELS)
@@ -79,10 +75,3 @@ def router(workers: Workers, jobs: Jobs, limits: Limits) -> APIRouter:
             return [one.to_dict() for one in named_suspects(suspects, posted.uploads)]
 
     return router
-
-
-def _named(rows: Sequence[Grouped | Sorted], uploads: list[Upload]) -> list[dict[str, Any]]:
-    return [
-        ({"error": row.error} if row.error else row.to_dict()) | {"input": upload.name}
-        for row, upload in zip(rows, uploads, strict=True)
-    ]
