@@ -4,8 +4,8 @@ import importlib
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Protocol
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol, cast
 
 import cloudpickle
 import numpy as np
@@ -84,29 +84,21 @@ class Entrant:
     head: str | None
     settings: dict[str, Any]
     """Those of the user's settings that this method has."""
-    kind: Any = None
+    kind: Any
     """The class of a method that is not igre's own."""
 
     @classmethod
     def of(cls, method: str | type, head: str | None, settings: Mapping[str, Any]) -> "Entrant":
         """Look a method up, by name or as package.module:Class, or take a class as it is."""
-        name, kind = (
-            method if isinstance(method, str) else f"{method.__module__}:{method.__name__}",
-            None,
-        )
+        name = method if isinstance(method, str) else f"{method.__module__}:{method.__name__}"
         if name in METHODS and name not in _WITHOUT_TORCH:
             require("torch", f"The method {name}")
         if name in IGRE_METHODS:
             check_trainable(head or "")
-            keys = setting_names(name.partition("-")[0], head)
+            kind, keys = None, setting_names(name.partition("-")[0], head)
         else:
             kind = _checked(name, _find(name) if isinstance(method, str) else method)
-            own = name in _BASELINES
-            keys = (
-                {f.name for f in fields(kind.Settings)}
-                if own
-                else set(inspect.signature(kind).parameters)
-            )
+            keys = set(inspect.signature(kind.Settings if name in _BASELINES else kind).parameters)
         entrant = cls(
             name, head, {key: value for key, value in settings.items() if key in keys}, kind
         )
@@ -148,8 +140,7 @@ class Entrant:
             return IgreMethod(
                 Learner(Recipe.of(made, None, {"calibrate": False} | WITHOUT_NOISE, seed), made)
             )
-        method: Method = made
-        return method
+        return cast(Method, made)
 
     def differences(self, classes: int, tasks: int) -> list[str]:
         """How an `abp` method's settings differ from those published for the nearest scenario."""

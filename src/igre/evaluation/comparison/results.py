@@ -128,14 +128,9 @@ def _plot(path: Path, results: Results) -> None:
             [metrics.seen_accuracies(run.matrix, run.sizes) for run in one.runs]
         )
         style = "o-" if index < 10 else "s--"  # Matplotlib's colours repeat after ten
-        (line,) = axes.plot(_task_numbers(one), curves.mean(axis=0), style, ms=3, label=one.method)
-        axes.fill_between(
-            _task_numbers(one),
-            curves.min(axis=0),
-            curves.max(axis=0),
-            color=line.get_color(),
-            alpha=0.15,
-        )
+        numbers, low, high = _task_numbers(one), curves.min(axis=0), curves.max(axis=0)
+        (line,) = axes.plot(numbers, curves.mean(axis=0), style, ms=3, label=one.method)
+        axes.fill_between(numbers, low, high, color=line.get_color(), alpha=0.15)
     axes.set(xlabel="task", ylabel="accuracy on the classes so far (%)")
     axes.locator_params(axis="x", integer=True)
     axes.grid(alpha=0.3)

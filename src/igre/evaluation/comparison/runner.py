@@ -115,14 +115,8 @@ def benchmark(
         for seed in seeds:
             path = None
             if cache and entrant.name in METHODS:  # a researcher's code may have changed since
-                key = json.dumps(
-                    [code_digest(), data_key, early, result.settings, base, tasks, tuning],
-                    sort_keys=True,
-                )
-                path = (
-                    Path(cache)
-                    / f"{entrant.name}-{seed}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
-                )
+                key = _key(code_digest(), data_key, early, result.settings, base, tasks, tuning)
+                path = Path(cache) / f"{entrant.name}-{seed}-{key[:12]}.json"
             if path and path.exists():
                 result.runs.append(Run(**json.loads(path.read_bytes())))
                 continue
@@ -146,8 +140,8 @@ def run_once(
     test: Embeddings,
     classes: list[list[str]],
     seed: int,
-    stage: str = "",
-    progress: Progress = silent,
+    stage: str,
+    progress: Progress,
 ) -> Run:
     """Teach the tasks in turn, and test on every task so far after each."""
     number = {name: index for index, name in enumerate(name for task in classes for name in task)}
@@ -199,12 +193,9 @@ def _read(data: Any, how: Reading) -> list[Images | Embeddings]:
 
 def _data_key(train: Embeddings, test: Embeddings, table: Any) -> str:
     arrays = [train.values, test.values, *(table or {}).values()]
-    text = json.dumps(
-        [
-            [hashlib.sha256(np.ascontiguousarray(a).data).hexdigest() for a in arrays],
-            train.labels,
-            test.labels,
-            list(table or {}),
-        ]
-    )
-    return hashlib.sha256(text.encode()).hexdigest()
+    hashes = [hashlib.sha256(np.ascontiguousarray(a).data).hexdigest() for a in arrays]
+    return _key(hashes, train.labels, test.labels, list(table or {}))
+
+
+def _key(*facts: Any) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

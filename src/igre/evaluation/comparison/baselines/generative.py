@@ -35,18 +35,11 @@ class _ReplayNetwork(ABC):
         if not own:
             own["centre"] = torch.from_numpy(values.mean(axis=0))
             own["spread"] = torch.tensor([max(float(values.var(axis=0).mean()) ** 0.5, 0.25)])
-            own |= {
-                "decoder0": weights(_LATENT, _WIDTH, rng),
-                "decoder1": weights(_WIDTH, width, rng, 0.1),
-            }
-            own |= {
-                "helper0": weights(width, _WIDTH, rng),
-                "helper1": weights(_WIDTH, 2 * _LATENT, rng, 0.1),
-            }
-            own |= {
-                "decoder_classes": torch.zeros(0, _WIDTH),
-                "helper_classes": torch.zeros(0, _WIDTH),
-            }
+            own["decoder0"] = weights(_LATENT, _WIDTH, rng)
+            own["decoder1"] = weights(_WIDTH, width, rng, 0.1)
+            own["helper0"] = weights(width, _WIDTH, rng)
+            own["helper1"] = weights(_WIDTH, 2 * _LATENT, rng, 0.1)
+            own["decoder_classes"] = own["helper_classes"] = torch.zeros(0, _WIDTH)
         for key, gain in (("decoder_classes", 1), ("helper_classes", 0.1)):
             rows = gain * _normal(len(data) - len(self.labels), _WIDTH, rng)
             own[key] = torch.cat([own[key].detach(), rows]).requires_grad_()
@@ -115,12 +108,8 @@ class Vae(_ReplayNetwork):
             divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum()
             return (error / float(self.settings.sigma) ** 2 + divergence) / (2 * len(rows))
 
-        minimise(
-            negative_elbo,
-            self.part("decoder") + self.part("helper"),
-            self.settings.learning_rate,
-            plan,
-        )
+        both = self.part("decoder") + self.part("helper")
+        minimise(negative_elbo, both, self.settings.learning_rate, plan)
 
 
 class Gan(_ReplayNetwork):
