@@ -1,10 +1,10 @@
 """Adapting the backbone to a first lesson."""
 
+import copy
 import io
 import os
 import shutil
 import time
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from igre.learning.learner import Learner
 from igre.learning.recipe import Recipe
 from igre.learning.rows import LocalRows
 from igre.learning.tuned import Split
-from igre.lesson import adapting
+from igre.lesson import adapting, verdict
 from igre.system import extras
 from igre.types import silent
 
@@ -60,11 +60,12 @@ def quick(patch, kept):
     pytest.importorskip("timm", reason="needs the torch extra")
     from igre.backbones.torch import tuning
 
-    brief = partial(tuning.TuningSettings, blocks=2, epochs=2, batch_size=4, learning_rate=0.01)
+    brief = partial(
+        tuning.TuningSettings, blocks=2, epochs=2, batch_size=8, learning_rate=0.15, most_views=24
+    )
     patch.setattr(tuning, "TuningSettings", brief)
     patch.setattr(adapting, "LEAST_IN_ALL", 16)
-    judged = adapting._judged
-    patch.setattr(adapting, "_judged", lambda *both: replace(judged(*both), kept=kept))
+    patch.setattr(verdict, "is_clear_gain", lambda exams: kept)
 
 
 def cached_adaptations():
@@ -141,6 +142,22 @@ def test_later_lessons_and_undo_keep_the_adaptation(run, taught, path, tmp_path)
     assert "merge this model into that one" in run("predict", other, later / "c", status=1).err
     (merged := igre.Classifier.load(other)).merge(model)
     assert merged.predict([later / "c" / "0.png"])[0].label == "c"
+
+
+@pytest.mark.parametrize("way", ["replace", "forget", "undo"])
+def test_photos_that_tuned_the_backbone_are_not_examined_when_taught_again(
+    run, taught, tmp_path, way
+):
+    folder, model, report = taught
+    copy.copy(model).save(path := tmp_path / "m.igre")
+    if way == "forget":
+        run("forget", path, "a", "b", "--yes")
+    elif way == "undo":
+        assert "stays adapted" in run("undo", path, "--change", report.change).err
+    run("learn", path, folder / "photos", *["--replace"] * (way == "replace"))
+    records = igre.Classifier.load(path).learner.records.values()
+    assert [one.count for one in records] == [8, 8]
+    assert all(0 < one.evidence.contested <= 2 for one in records)
 
 
 def test_export_and_a_copied_backbone(run, taught, path, picture, tmp_path, monkeypatch):
@@ -226,13 +243,26 @@ def test_embeddings_and_a_missing_extra_are_refused(run, photos, tmp_path, monke
 
 
 def test_only_a_clear_gain_is_kept():
-    def kept(mended, spoiled):
-        before = np.array([False] * mended + [True] * (spoiled + 20))
-        after = np.array([True] * mended + [False] * spoiled + [True] * 20)
-        return adapting._judged(before, after).kept
+    def kept(*exams):
+        return verdict.is_clear_gain([np.repeat([1.0, -1, 0], [*one, 20]) for one in exams])
 
-    assert kept(6, 1) and kept(2, 0)
-    assert not any([kept(0, 0), kept(1, 0), kept(12, 10), kept(0, 5)])
+    assert kept((6, 1)) and kept((2, 0)) and kept((0, 0), (9, 1))
+    assert not any([kept((0, 0)), kept((1, 0)), kept((12, 10)), kept((0, 5))])
+    assert not kept((30, 0), (0, 3))
+
+
+@pytest.mark.parametrize("later_spread", [0.5, 4])
+def test_a_change_is_kept_only_if_it_spares_the_classes_that_did_not_tune(later_spread):
+    counts = {f"class {n}": 20 for n in range(21)}
+    before = LocalRows.of(*blobs(counts, spread=1.5))
+    split, after = Split.of(before), LocalRows.of(*blobs(counts, spread=0.5))
+    assert len(split.later) == 3 and not split.later.keys() & split.scenes.keys()
+    for label in split.later:
+        own = after.by_label[label]
+        after.values[own] = blobs(counts, spread=later_spread)[0][own]
+    found = verdict.verdict(before, after, split, 0)
+    assert found.right_after > found.right_before
+    assert found.kept == (found.later[1] > found.later[0]) == (later_spread < 1)
 
 
 def test_frames_of_a_held_out_scene_are_held_out_too():
@@ -243,6 +273,16 @@ def test_frames_of_a_held_out_scene_are_held_out_too():
     assert (split.held.sum(), split.tested.sum()) == (12, 4)
 
 
+def test_the_views_are_the_eight_turns_and_mirrors():
+    torch = pytest.importorskip("torch", reason="needs the torch extra")
+    from igre.backbones.torch import tuning
+
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8)
+    views = [tuning._view(pixels, n, 0, torch.Generator()).round().byte() for n in range(8)]
+    wanted = [np.rot90(x, n) for x in (pixels, pixels[::-1]) for n in range(4)]
+    assert {x.numpy().tobytes() for x in views} == {x.tobytes() for x in wanted}
+
+
 def test_photos_that_tuned_the_backbone_are_no_evidence():
     counts = dict.fromkeys("abcdefgh", 50)
     values, labels = blobs(counts, spread=2)
@@ -250,7 +290,7 @@ def test_photos_that_tuned_the_backbone_are_no_evidence():
     memorised = np.where(split.held[:, None], values, blobs(counts, spread=0.5)[0])
     learner = Learner(Recipe.of("factor", None, {}, 0))
     rows = LocalRows.of(memorised, labels)
-    learner.learn(rows, surveys=split.surveys(rows))
+    learner.learn(rows, unfair=split.surveys(rows))
     fresh, truth = blobs(counts, seed=1, spread=2)
     accuracy = np.mean(learner.predict(fresh) == truth)
     ((probabilities, novelty),) = learner.judge(fresh)

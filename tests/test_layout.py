@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
-from igre.data.layout import LayoutError, lay_out
+from igre.data.layout import LayoutError, lay_out, with_classes
 from igre.system.shell import quoted
+
+
+def classed(paths, classes=None, wrapped=False):
+    return with_classes(lay_out(paths), classes, wrapped)
 
 
 def one_in_each(*folders):
@@ -17,7 +21,7 @@ def test_every_file_is_taught_reported_noted_or_litter():
     reported = ["a/.2.jpg", "a/.3.jpg.icloud", "b/.old/4.CR2", "m.igre", "stray.jpg"]
     history = ["gone.igre.history/", "gone.igre.history/lock", "gone.igre.history/0a1b"]
     litter = ["a/._1.jpg", ".DS_Store", "__MACOSX/a/1.jpg", ".git/x.png", ".config/", ".env"]
-    layout = lay_out([*taught, *reported, *history, *litter, "a/", "a/1.xmp", "c/", "c/Thumbs.db"])
+    layout = classed([*taught, *reported, *history, *litter, "a/", "a/1.xmp", "c/", "c/Thumbs.db"])
     assert (layout.images, layout.labels) == (taught, ["a", "a", "art.history"])
     assert sorted(x.input for x in layout.unreadable) == sorted([*reported, "gone.igre.history"])
     assert layout.notes == [
@@ -27,8 +31,8 @@ def test_every_file_is_taught_reported_noted_or_litter():
 
 
 def test_a_wrapper_is_not_a_class_but_a_single_class_is():
-    assert lay_out(one_in_each("x/y/a", "x/y/b"), wrapped=True).labels == ["a", "b"]
-    assert lay_out(one_in_each("a"), wrapped=True).labels == ["a"]
+    assert classed(one_in_each("x/y/a", "x/y/b"), wrapped=True).labels == ["a", "b"]
+    assert classed(one_in_each("a"), wrapped=True).labels == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,7 @@ def test_a_wrapper_is_not_a_class_but_a_single_class_is():
 )
 def test_splits_under_any_usual_name(folders):
     with pytest.raises(LayoutError, match="splits") as refusal:
-        lay_out(one_in_each(*folders))
+        classed(one_in_each(*folders))
     assert refusal.value.choices[0].path == folders[0].split("/")[0]
 
 
@@ -54,7 +58,7 @@ def test_splits_under_any_usual_name(folders):
     [("test tube", "train station"), ("test1", "test2"), ("new", "known"), ("group-A", "group-1")],
 )
 def test_classes_that_only_sound_like_something_else(names):
-    assert lay_out(one_in_each(*names)).labels == list(names)
+    assert classed(one_in_each(*names)).labels == list(names)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +76,12 @@ def test_classes_that_only_sound_like_something_else(names):
 @pytest.mark.parametrize("classes", [None, "top", "leaf"])
 def test_refusals_name_the_cause_and_no_command(paths, cause, classes):
     with pytest.raises(LayoutError, match=cause) as refusal:
-        lay_out(paths, classes)
+        classed(paths, classes)
     assert "igre " not in str(refusal.value) and "--" not in str(refusal.value)
 
 
 def test_groups_may_be_moved_into_a_named_folder():
-    assert lay_out(one_in_each("Robin/group-01", "Robin/group-02"), "top").labels == ["Robin"] * 2
+    assert classed(one_in_each("Robin/group-01", "Robin/group-02"), "top").labels == ["Robin"] * 2
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,18 @@ def test_a_folder_that_only_stores_images_is_no_class(run, tmp_path, stored, tab
     assert message in run("learn", tmp_path / "m.igre", data / given, status=1).err
 
 
+def test_a_file_that_is_left_out_once_can_still_be_listed(tiny, tmp_path):
+    data = write_photos(tmp_path / "data", ["red", "blue"], 3)
+    (data / "red" / "0.png").rename(data / "stray.png")
+    (listed := tmp_path / "list.csv").write_text("path,label\ndata/stray.png,red\n")
+    report = igre.Classifier(tiny).learn([data, listed], skip_unreadable=True)
+    assert report.added == {"blue": 3, "red": 3} and len(report.unreadable) == 1
+    rows = "0.png,0,0\n0.png,1,0\n1.png,0,1\n2.png,0,1\n2.png,1,0\n"
+    (table := data / "blue" / "_classes.csv").write_text(f"filename,a,b\n{rows}")
+    suspects = igre.Classifier(tiny).check(table, skip_unreadable=True)
+    assert suspects and all(one.input.endswith("2.png") for one in suspects)
+
+
 def test_a_suggested_command_keeps_the_options(run, tiny, photos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = run("embed", photos / "red", "-o", "r.npz", "--backbone", tiny, "--force", status=1).err
@@ -41,6 +53,7 @@ def test_a_suggested_command_keeps_the_options(run, tiny, photos, tmp_path, monk
     assert "--no-labels" in hint and command.endswith("--force")
     run(*shlex.split(command.replace("\\", "/"))[1:])
     run("learn", "m.igre", "r.npz", "--backbone", tiny)
+    assert "--no-labels" not in run("embed", "absent", "-o", "a.npz", status=1).err
 
 
 def test_a_sorted_folder_extends_the_class_that_it_could_not_spell(run, tiny, photos, tmp_path):

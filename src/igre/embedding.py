@@ -1,5 +1,6 @@
 """From inputs of any kind to embeddings, with a model's backbone."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -73,9 +74,18 @@ def embed_part(model: Model, part: Images | Embeddings) -> Embeddings:
     return model.backbone.embedder(model.progress).embed(part, model.progress)
 
 
+def failures(parts: Parts, unreadable: list[Unreadable]) -> dict[str, str]:
+    """The errors that arose in embedding the parts, by input.
+
+    What the parts left out beforehand does not count, since a list may give that file too.
+    """
+    before = Counter(one for part in parts for one in part.unreadable)
+    return {one.input: one.error for one in Counter(unreadable) - before}
+
+
 def is_readable(parts: Parts, unreadable: list[Unreadable]) -> Array:
     """For each labelled input, whether it is not among those that could not be read."""
-    bad = {one.input for one in unreadable}
+    bad = failures(parts, unreadable)
     flags = [
         not (bad and isinstance(part, Images) and part.name(row) in bad)
         for part in parts

@@ -173,16 +173,22 @@ class Adaptation:
     held_out: int
     right_before: int
     right_after: int
+    later: tuple[float, float] | None = None
+    """For classes that did not tune, the share recognised from one photo each, before and after."""
 
     def __str__(self) -> str:
-        counts = (
-            f"of {self.held_out:,} held-out scenes, {self.right_after:,} were recognised with the "
-            f"change and {self.right_before:,} without it"
+        found = (
+            f"Of {self.held_out:,} held-out scenes, {self.right_after:,} were recognised with the "
+            f"change and {self.right_before:,} without it."
         )
+        if self.later:
+            found += (
+                f" Classes that it had not seen were recognised from one photo each "
+                f"{self.later[1]:.0%} of the time with it, and {self.later[0]:.0%} without."
+            )
         if self.kept:
-            gain = 100 * (self.right_after - self.right_before) / self.held_out
-            return f"The backbone was adapted, for a gain of {gain:.1f} points: {counts}."
-        return f"Adapting brought no clear gain, so the backbone is unchanged: {counts}."
+            return f"The backbone was adapted. {found}"
+        return f"Adapting brought no clear gain, so the backbone is unchanged. {found}"
 
 
 @dataclass(frozen=True)

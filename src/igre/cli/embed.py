@@ -1,5 +1,6 @@
 """`igre embed`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +19,7 @@ from igre.system.files import check_output
 def embed(
     context: typer.Context,
     data: Annotated[list[Path], options.paths("DATA...", "Class folders or CSV lists.")],
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE.npz", help="The file to write.")
-    ],
+    out: Annotated[Path, options.destination("FILE.npz", "The file to write.")],
     label: options.Label = None,
     classes: options.Classes = None,
     no_labels: Annotated[
@@ -50,7 +49,11 @@ def embed(
         try:
             parts = read_labelled(data, None, how)
         except DataError as error:
-            raise DataError(f"{error}\nFor photos with no classes yet, add --no-labels.") from error
+            if _holds_inputs(data, encoding, images):
+                raise DataError(
+                    f"{error}\nFor photos with no classes yet, add --no-labels."
+                ) from error
+            raise
     with output.progress() as progress:
         classifier = options.model_or_new(model, backbone, device, precision, progress)
         if ray:
@@ -63,3 +66,10 @@ def embed(
     rows, width = embedded.values.shape
     output.result(f"Wrote {count(rows, 'embedding')} of width {width} to {out}.")
     output.finish(embedded.unreadable, embedded.notes)
+
+
+def _holds_inputs(data: list[Path], encoding: str, images: Path | None) -> bool:
+    """Whether the data can be read once its labels are left aside."""
+    with suppress(DataError):
+        return all(map(Path.exists, data)) and bool(read_unlabelled(data, encoding, images))
+    return False

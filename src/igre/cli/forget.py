@@ -18,21 +18,15 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Remove classes for good, from the model and from its history."""
-    trial = Classifier.load(model)
-    trial.forget(names)  # fail before the question, not after it
-    if trial.backbone.is_adapted:
-        output.note(
-            "Warning: the backbone was adapted to the model's first lesson, and keeps what it "
-            "learned from that lesson's classes. Only a new model is rid of that."
-        )
     if not yes:
+        _forget(Classifier.load(model), names)  # fail or warn before the question, not after it
         output.note(f"Forget {some(names, 20)}? This cannot be undone. [y/N]")
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise IgreError("Nothing was forgotten. Answer yes, or add --yes.")
     with output.progress() as progress, Classifier.editing(model, progress=progress) as classifier:
         history = last_file(classifier)
         was_found = history and history.is_complete
-        classifier.forget(names)
+        (_forget if yes else Classifier.forget)(classifier, names)
     with output.after_change():
         output.result(
             f"Forgot {some(names)}. {model} has {count(len(classifier.classes), 'class')}."
@@ -46,3 +40,12 @@ def forget(
             output.note(
                 f"Warning: the history's folder has more that may hold them: {some(others)}."
             )
+
+
+def _forget(classifier: Classifier, names: list[str]) -> None:
+    classifier.forget(names)
+    if classifier.backbone.is_adapted:
+        output.note(
+            "Warning: the backbone was adapted to the model's first lesson, and keeps what it "
+            "learned from that lesson's classes. Only a new model is rid of that."
+        )

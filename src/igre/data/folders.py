@@ -27,7 +27,6 @@ class Folder:
         failures: list[Unreadable] = []
         layout = lay_out(
             place.listing() if isinstance(place, Zipped) else _walk(place, failures, depth),
-            labelled=False,
             is_data=lambda path: is_image_or_model(place / path),
             show=lambda path: str(place / path),
         )

@@ -54,20 +54,14 @@ def _as_given(path: str) -> str:
 
 def lay_out(
     paths: Iterable[str],
-    classes: str | None = None,
-    *,
-    labelled: bool = True,
-    wrapped: bool = False,
     is_data: Callable[[str], bool] = lambda path: False,
     show: Callable[[str], str] = _as_given,
 ) -> Layout:
-    """Sort out the paths below one folder, and if `labelled`, give each image its class.
+    """Sort out the paths below one folder. `with_classes` then gives each image its class.
 
     Args:
         paths: Relative, with "/" between the parts. A folder's own ends in "/", and is needed
             only to have an empty folder noted.
-        classes: "top" or "leaf", which settles nested folders.
-        wrapped: Whether a single folder around all the class folders is only their wrapper.
         is_data: Whether a file that its name would let pass holds a picture or a model.
         show: How messages spell a path. The folder itself is "".
     """
@@ -109,7 +103,7 @@ def lay_out(
         for parts in folders
         if parts not in used
     ]
-    return with_classes(found, classes, wrapped, show) if labelled else found
+    return found
 
 
 def with_classes(
@@ -119,7 +113,11 @@ def with_classes(
     show: Callable[[str], str] = _as_given,
     split: str = "train",
 ) -> Layout:
-    """The images with the classes that their folders name. `split` is the one to suggest."""
+    """The images with the classes that their folders name.
+
+    `classes` is "top" or "leaf", and settles nested folders. If `wrapped`, a single folder around
+    all the class folders is only their wrapper. `split` is the one to suggest.
+    """
     check_not_empty(found, show)
     places = [tuple(path.split("/")[:-1]) for path in found.images]
     base: Parts = ()

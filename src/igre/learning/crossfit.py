@@ -16,7 +16,7 @@ from igre.generators.scatter import Scatter
 from igre.generators.summary import Summary
 from igre.heads.decider import Decider, from_likelihood
 from igre.heads.whitening import Whitener
-from igre.learning.heldout import Exam, Examiner, Survey, nearest_classes, survey
+from igre.learning.heldout import Exam, Examiner, Survey, nearest_classes, survey, survey_without
 from igre.learning.rows import ClassRows
 from igre.learning.scaling import Scaling
 from igre.types import Array, Progress
@@ -37,13 +37,19 @@ class Plan:
     """The scenes that each class already has."""
     reaches: dict[str, float]
     calibrate: bool
-    surveys: Mapping[str, Survey]
-    """For the classes whose scenes and folds are already chosen."""
+    unfair: Mapping[str, Survey | Array]
+    """The classes with photos that tuned the backbone, which are too easy to be examined.
+
+    Each has the mask of those rows or, in the lesson that tuned it, its scenes and folds.
+    """
 
     def split(self, label: str, embeddings: Array) -> tuple[Array, Survey]:
         """The scaled embeddings, with their scenes and folds."""
         scaled, known = self.scaling.apply(embeddings), self.known.get(label, 0)
-        found = self.surveys.get(label) or survey(scaled, self.reaches[label], known)
+        if (found := self.unfair.get(label)) is None:
+            found = survey(scaled, self.reaches[label], known)
+        elif not isinstance(found, Survey):
+            found = survey_without(found, scaled, self.reaches[label], known)
         if not self.calibrate or (known and found.scenes < _WORTH_AN_EXAM):
             return scaled, Survey(found.scenes, [])
         return scaled, found

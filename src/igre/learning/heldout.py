@@ -63,6 +63,18 @@ def survey(scaled: Array, reach: float, known: float) -> Survey:
     return Survey(scenes, [Fold(sample[x], np.flatnonzero(np.isin(scene_of, x))) for x in parts])
 
 
+def survey_without(left_out: Array, scaled: Array, reach: float, known: float) -> Survey:
+    """The same, for a class with rows that may be taught but not examined.
+
+    They are taken to hold as many scenes, for their number, as the others.
+    """
+    if not len(rows := np.flatnonzero(~left_out)):
+        return Survey(len(scaled), [])
+    scenes, folds = survey(scaled[rows], reach, known + left_out.sum())
+    folds = [Fold(rows[fold.tested], rows[fold.removed]) for fold in folds]
+    return Survey(round(scenes * len(scaled) / len(rows)), folds)
+
+
 @dataclass(frozen=True)
 class Exam:
     """How one class's held-out images fared."""

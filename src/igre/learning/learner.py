@@ -74,12 +74,12 @@ class Learner:
         attributes: Mapping[str, Array] | None = None,
         without_images: Collection[str] = (),
         progress: Progress = silent,
-        surveys: Mapping[str, Survey] | None = None,
+        unfair: Mapping[str, Survey | Array] | None = None,
     ) -> dict[str, Studied]:
-        """Teach one lesson. `surveys` name the scenes to examine, where not all would be fair."""
+        """Teach one lesson. `unfair` is as in `Plan`."""
         # The lesson works on a copy, so that a first one which fails fixes no scaling.
         trial = copy.copy(self)
-        studied = trial._learn(rows, attributes, without_images, progress, surveys or {})
+        studied = trial._learn(rows, attributes, without_images, progress, unfair or {})
         vars(self).update(vars(trial))
         return studied
 
@@ -270,7 +270,7 @@ class Learner:
         attributes: Mapping[str, Array] | None,
         without_images: Collection[str],
         progress: Progress,
-        surveys: Mapping[str, Survey],
+        unfair: Mapping[str, Survey | Array],
     ) -> dict[str, Studied]:
         self.scaling = scaling = self.scaling or Scaling(rows.width, rows.non_negative)
         scaling.check(rows.width)
@@ -278,7 +278,7 @@ class Learner:
         if not (rows.counts or self.records):
             raise DataError("A model's first lesson needs images, not attributes alone.")
         glances = rows.map(partial(_glance, scaling), "Measuring embeddings", silent)
-        plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling, surveys)
+        plan = self._plan({x: mean for x, (mean, _) in glances.items()}, scaling, unfair)
         train = partial(self._train, progress=progress)
         if isinstance(self.generator, Separable):
             build = None if self.recipe.head == "bayes" else train
@@ -301,7 +301,7 @@ class Learner:
             )
             if old.scenes == scenes == 1 and self._is_near(label, mean, plan.reaches[label]):
                 scenes = 0  # more frames of the class's one scene
-            evidence = exam.evidence.standing_for(scenes) if label in surveys else exam.evidence
+            evidence = exam.evidence.standing_for(scenes) if label in unfair else exam.evidence
             # Corrections are picked for being mistakes, which makes them an unfair exam. They come
             # a few at a time, or else the class mostly gets them wrong.
             missed = scenes <= old.scenes and 2 * evidence.correct < evidence.contested
@@ -340,12 +340,12 @@ class Learner:
         return bool(np.square(self._means()[label] - mean).mean() <= reach)
 
     def _plan(
-        self, means: dict[str, Array], scaling: Scaling, surveys: Mapping[str, Survey]
+        self, means: dict[str, Array], scaling: Scaling, unfair: Mapping[str, Survey | Array]
     ) -> Plan:
         known = {label: record.scenes for label, record in self.records.items() if record.count}
         means = means | self._means()
         found = dict(zip(means, reaches(np.stack(list(means.values()))).tolist(), strict=True))
-        return Plan(scaling, known, found, self.recipe.settings["calibrate"], surveys)
+        return Plan(scaling, known, found, self.recipe.settings["calibrate"], unfair)
 
     def _set(self, generator: Generator, records: dict[str, Record]) -> None:
         self.generator, self.records = generator, dict(sorted(records.items()))

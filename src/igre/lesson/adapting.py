@@ -1,6 +1,5 @@
 """Adapting the backbone to a first lesson, if held-out scenes show a gain (docs/adapting.md)."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,15 +12,15 @@ from igre.backbones.embedder import open_backbone
 from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Images, Unreadable
 from igre.data.images import ImageSource, read_pixels
+from igre.editing.parts import PART_DIGITS, numbers_of
 from igre.embedding import Material, Parts, is_readable, unreadable_error
 from igre.errors import BackboneError, DataError, SettingsError
-from igre.learning.learner import Learner
-from igre.learning.recipe import Recipe
 from igre.learning.records import LEAST_SCENES
 from igre.learning.rows import LocalRows
 from igre.learning.tuned import Split
+from igre.lesson.verdict import verdict
 from igre.results import Adaptation
-from igre.storage.model import Model
+from igre.storage.model import Model, photos_of
 from igre.system.devices import choose_device
 from igre.system.extras import require
 from igre.system.threads import ahead
@@ -30,7 +29,6 @@ from igre.types import Array, Arrays
 LEAST_IN_CLASS, LEAST_IN_ALL = 8, 100
 MOST_TUNED = 2000
 """The photos that the tuning sees, which bounds its time and its memory."""
-_DEVIATIONS = 1.28  # a change that does nothing gains this much in one lesson of ten
 
 
 class Adapted(NamedTuple):
@@ -73,13 +71,30 @@ def adapt(model: Model, sources: list[ImageSource], material: Material, seed: in
     outcome = None
     try:
         after = with_values(rows, embed(model, spec, sources))
-        outcome = _judged(*(_recognised(one, split, spec.early_width) for one in (rows, after)))
+        outcome = verdict(rows, after, split, spec.early_width)
     finally:
         if not (outcome and outcome.kept):
             retention.discard(spec)
     if outcome.kept:
         material = replace(material, rows=after, backbone=spec)
     return Adapted(material, outcome, split, rows.values)
+
+
+def tuning_id(spec: BackboneSpec | None) -> str:
+    """The id under which the history keeps the fingerprints of the photos that tuned a backbone.
+
+    The log marks it as a part that was taken out, so they outlast the classes that they were in.
+    """
+    return (spec.adaptation if spec and spec.adaptation else "0")[:PART_DIGITS]
+
+
+def memorised(model: Model, places: Arrays, prints: Array) -> Arrays:
+    """For each class of a later lesson that has such photos, the mask of their rows."""
+    if not model.backbone.is_adapted:
+        return {}
+    tuned = photos_of(model).within(numbers_of([tuning_id(model.backbone.recorded)]))
+    found = np.asarray(np.isin(prints, tuned.pairs[:, 0]).any(axis=1))
+    return {label: found[own] for label, own in places.items() if found[own].any()}
 
 
 def with_values(rows: LocalRows, values: Array) -> LocalRows:
@@ -132,27 +147,8 @@ def _tuned(
         Network(spec, store.config_of(spec), store.weights_of(spec, model.progress)),
         ahead(lambda row: read_pixels(sources[row], spec.size or 0), [*np.concatenate(chosen)]),
         np.repeat(np.arange(len(chosen)), list(map(len, chosen))),
-        np.stack([rows.values[own].mean(axis=0) for own in chosen]),
         choose_device(model.backbone.device),
         TuningSettings(),
         seed,
         model.progress,
     )
-
-
-def _recognised(rows: LocalRows, split: Split, early_width: int) -> Array:
-    """For each held-out scene, whether a model that is taught the other photos gets it right."""
-    learner = Learner(Recipe.of("factor", None, {"calibrate": False}, 0))
-    learner.early_width = early_width
-    learner.learn(LocalRows(rows.values, {x: r[~split.held[r]] for x, r in rows.by_label.items()}))
-    labels = np.empty(len(rows.values), object)
-    for label, own in rows.by_label.items():
-        labels[own] = label
-    return np.asarray(learner.predict(rows.values[split.tested]) == labels[split.tested])
-
-
-def _judged(before: Array, after: Array) -> Adaptation:
-    """A sign test on the scenes that only one of the two backbones gets right."""
-    mended, spoiled = int((after & ~before).sum()), int((before & ~after).sum())
-    kept = mended - spoiled > _DEVIATIONS * math.sqrt(mended + spoiled)
-    return Adaptation(kept, len(before), int(before.sum()), int(after.sum()))

@@ -5,8 +5,11 @@ The command, Python and the server all call `teach`. Ray replaces only the step 
 
 import copy
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+
+import numpy as np
 
 from igre.data.dataset import Images, only_images
 from igre.editing.log import Log, new_id, now
@@ -23,6 +26,7 @@ from igre.embedding import (
     unreadable_error,
 )
 from igre.errors import SettingsError
+from igre.learning.heldout import Survey
 from igre.learning.learner import Studied
 from igre.learning.records import Holding
 from igre.learning.rows import LocalRows
@@ -107,8 +111,10 @@ def _teach_embedded(
     if report.replaced:
         learner.put(dict.fromkeys(report.replaced))
     described = [label for label, count in counts.items() if not count]
-    surveys = tuned.split.surveys(rows) if tuned and isinstance(rows, LocalRows) else None
-    studied = learner.learn(rows, lesson.table(model), described, model.progress, surveys)
+    unfair: Mapping[str, Survey | Array] = adapting.memorised(model, places, prints)
+    if tuned and isinstance(rows, LocalRows):
+        unfair = tuned.split.surveys(rows)
+    studied = learner.learn(rows, lesson.table(model), described, model.progress, unfair)
     if tuned and isinstance(rows, LocalRows):
         rows = adapting.with_values(rows, tuned.frozen)  # for the check of labels
     ids, change = {label: new_id(PART_DIGITS) for label in counts}, new_id()
@@ -129,10 +135,12 @@ def _teach_embedded(
     ]
     if lesson.attributes and not known:
         model.attribute_names = lesson.attributes.columns
-    taught = {
-        ids[label]: prints[found][prints[found] != NO_PRINT] for label, found in places.items()
-    }
-    model.photos |= Photos.of(taught)
+    taught = {ids[label]: prints[found] for label, found in places.items()}
+    if tuned and isinstance(rows, LocalRows):
+        key = adapting.tuning_id(spec)
+        seen = [places[x][~tuned.split.held[rows.by_label[x]]] for x in unfair]
+        taught[key], log = prints[np.concatenate(seen)], log.edited(marks={key: 1})
+    model.photos |= Photos.of({key: x[x != NO_PRINT] for key, x in taught.items()})
     apply(model, Edit(learner, log, used), "learn", spec, id=change)
     return replace(report, adaptation=adapted.outcome) if adapted else report
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from igre.data.dataset import Embeddings, Images
 from igre.data.images import ImageSource
-from igre.embedding import Parts, embed, embed_part
+from igre.embedding import Parts, embed, embed_part, failures
 from igre.learning.rows import none_negative
 from igre.learning.scaling import Scaling
 from igre.storage.model import Model
@@ -44,7 +44,7 @@ def embed_inputs(model: Model, parts: Parts) -> Embedded:
     for part in parts:
         embedded.append(done := embed_part(model, part))
         sources = part.sources if isinstance(part, Images) else [None] * len(part.values)
-        errors = {x.input: x.error for x in done.unreadable} if isinstance(part, Images) else {}
+        errors = failures([part], done.unreadable)
         for row, source in enumerate(sources):
             name = part.name(row)
             inputs.append(Input(name, source, errors.get(name), start + row))

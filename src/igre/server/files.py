@@ -87,7 +87,7 @@ def router(workers: Workers) -> APIRouter:
 
 def _laid_out(listing: Listing) -> LaidOut:
     start = listing.within and listing.within + "/"
-    found = lay_out((path for path in listing.paths if path.startswith(start)), labelled=False)
+    found = lay_out(path for path in listing.paths if path.startswith(start))
     if listing.labelled and any("/" in path for path in found.images):
         try:
             found = with_classes(found, listing.classes, wrapped=True)

@@ -72,6 +72,7 @@ class Header:
     versions: list[str]
     """For version 1, whose history is whole earlier files: their checksums, newest first."""
     recipe: Recipe
+    is_adapted: bool
 
 
 class Stored(NamedTuple):
@@ -281,7 +282,8 @@ def _derived(text: str, digits: int) -> str:
 def _header(metadata: dict[str, Any], version: int, versions: list[str]) -> Header:
     recipe = Recipe(*(metadata[key] for key in ("generator", "head", "settings", "seed")))
     changes = [Listing(*row) for row in metadata["history"]]
-    return Header(metadata["checksum"], version, metadata["id"], changes, versions, recipe)
+    adapted = bool((metadata["backbone"] or {}).get("adaptation"))
+    return Header(metadata["checksum"], version, metadata["id"], changes, versions, recipe, adapted)
 
 
 def _log_fields(parts: Parts) -> tuple[dict[str, Any], Arrays]:

@@ -1,17 +1,20 @@
-"""Tuning the last blocks of a built-in backbone, with low-rank changes and a cosine head."""
+"""Tuning the last blocks of a built-in backbone, with low-rank changes and a cosine head.
+
+Each picture is seen turned and mirrored, and every such view of a class is a class of its own.
+That makes many classes of a few, so that what is learned also serves the classes that come later.
+"""
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, normalize
+from torch.nn.functional import affine_grid, cross_entropy, grid_sample, linear, normalize
 
 from igre.backbones.adaptation import DOWN, UP
 from igre.backbones.torch.network import Network
@@ -19,6 +22,8 @@ from igre.errors import DivergenceError
 from igre.types import Array, Arrays, Progress
 
 _LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
+_ALL_VIEWS = 8  # four turns, each also mirrored
+_AT_ONCE = 8  # whole pictures, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -28,45 +33,64 @@ class TuningSettings:
     blocks: int = 6
     rank: int = 16
     epochs: int = 5
-    batch_size: int = 16
-    learning_rate: float = 5e-4
-    scale: float = 16
+    batch_size: int = 32
+    learning_rate: float = 3e-3
+    many_classes: int = 30
+    """With fewer, the rate falls in proportion, or the backbone would see nothing but them."""
+    scale: float = 32
     """What the head multiplies its cosines by."""
+    most_views: int = 2560
+    """Of all pictures together, which bounds the time and the memory."""
+    patches: int = 64
+    """The random patches of a view that a step sees. Few make it quick, and hard to memorise."""
+    jitter: float = 0.12
+    """The most that a view is stretched, sheared or shifted by."""
 
 
 def tune(
     network: Network,
     pixels: Iterable[Array],
     classes: Array,
-    means: Array,
     device: str,
     settings: TuningSettings,
     seed: int,
     progress: Progress,
 ) -> Arrays:
-    """The changes that part these pictures' classes better. It uses up the network.
+    """The changes that part these pictures' classes (n,) better. It uses up the network.
 
-    `classes` (n,) gives each picture's row in `means` (classes, d), at which the head starts. The
-    head sees the class token alone, which serves later classes better than the whole embedding.
+    The head sees the class token alone, which serves later classes better than the whole embedding.
     """
-    rng = torch.Generator().manual_seed(seed)
+    rng, kinds = torch.Generator().manual_seed(seed), int(classes.max()) + 1
+    views = min(max(settings.most_views // len(classes), 1), _ALL_VIEWS)
     halves = _Halves(network, settings, rng, torch.device(device))
-    tokens = _frozen_half(halves, pixels, len(classes), settings.batch_size, progress)
-    targets = torch.as_tensor(classes, dtype=torch.long)
-    means = means[:, : tokens.shape[2]]
-    head = nn.Parameter(normalize(torch.as_tensor(means, dtype=torch.float32, device=device)))
+    pictures = (_view(one, view, settings.jitter, rng) for one in pixels for view in range(views))
+    tokens = _frozen_half(halves, pictures, views * len(classes), progress)
+    targets = (views * torch.as_tensor(classes)[:, None] + torch.arange(views)).ravel().to(device)
+    columns = torch.arange(kinds * views, device=device)
+
+    def embedded(rows: Tensor) -> Tensor:
+        chosen = _some_patches(tokens[rows], settings.patches, rng)
+        return normalize(halves.tuned(chosen.to(device).float()).float())
+
+    with torch.no_grad():
+        in_order = torch.split(torch.arange(len(tokens)), settings.batch_size)
+        first = torch.cat(list(map(embedded, in_order)))
+        sums = first.new_zeros(len(columns), first.shape[1]).index_add(0, targets, first)
+    head = nn.Parameter(normalize(sums))
     trained = [head, *(one for one in halves.parameters() if one.requires_grad)]
-    optimiser = torch.optim.AdamW(trained, settings.learning_rate)
-    steps = settings.epochs * math.ceil(len(classes) / settings.batch_size)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
-    orders = (torch.randperm(len(classes), generator=rng) for _ in range(settings.epochs))
+    rate = settings.learning_rate * min(kinds / settings.many_classes, 1)
+    optimiser = torch.optim.AdamW(trained, rate)
+    steps = settings.epochs * math.ceil(len(tokens) / settings.batch_size)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.15)
+    orders = (torch.randperm(len(tokens), generator=rng) for _ in range(settings.epochs))
     batches = (rows for order in orders for rows in torch.split(order, settings.batch_size))
     progress("Adapting the backbone", 0, steps)
     for step, rows in enumerate(batches, 1):
-        embeddings = halves.tuned(tokens[rows].to(device).float())
-        scores = settings.scale * linear(normalize(embeddings), normalize(head))
+        scores, own = settings.scale * linear(embedded(rows), normalize(head)), targets[rows, None]
+        # Many things look the same when turned, so a class's other views are not its rivals.
+        turned = (columns // views == own // views) & (columns != own)
         optimiser.zero_grad()
-        cross_entropy(scores, targets[rows].to(device)).backward()  # type: ignore[no-untyped-call]
+        cross_entropy(scores.masked_fill(turned, -math.inf), own[:, 0]).backward()  # type: ignore[no-untyped-call]
         if not nn.utils.clip_grad_norm_(trained, 1).isfinite():
             raise DivergenceError("Adapting diverged, so nothing was taught. Leave --adapt out.")
         optimiser.step()
@@ -75,17 +99,38 @@ def tune(
     return halves.changes()
 
 
+def _view(pixels: Array, number: int, jitter: float, rng: torch.Generator) -> Tensor:
+    """A picture (size, size, 3) as it is or, past view 0, turned, mirrored and a little warped."""
+    picture = torch.tensor(pixels).float()
+    if not number:
+        return picture
+    picture = picture.rot90(number).permute(2, 0, 1)[None]
+    picture = picture.flip(3) if number >= _ALL_VIEWS // 2 else picture
+    warp = torch.eye(2, 3) + jitter * (2 * torch.rand(1, 2, 3, generator=rng) - 1)
+    grid = affine_grid(warp, list(picture.shape), align_corners=False)
+    return grid_sample(picture, grid, padding_mode="border", align_corners=False)[0].permute(
+        1, 2, 0
+    )
+
+
+def _some_patches(tokens: Tensor, count: int, rng: torch.Generator) -> Tensor:
+    """Of each picture's tokens, the class token and `count` others."""
+    ranks = torch.rand(tokens.shape[:2], generator=rng)
+    ranks[:, 0] = -1
+    return tokens.take_along_dim(ranks.argsort(1)[:, : count + 1, None], 1)
+
+
 def _frozen_half(
-    halves: "_Halves", pixels: Iterable[Array], count: int, batch_size: int, progress: Progress
+    halves: "_Halves", pictures: Iterator[Tensor], count: int, progress: Progress
 ) -> Tensor:
     """`halves.frozen` of every picture, in the computer's memory, which a GPU has less of."""
-    each, kept = iter(pixels), torch.empty(0)
-    for start in range(0, count, batch_size):
-        batch = torch.from_numpy(np.stack(list(islice(each, batch_size))))
+    kept = torch.empty(0)
+    for start in range(0, count, _AT_ONCE):
+        batch = torch.stack(list(islice(pictures, _AT_ONCE)))
         with torch.no_grad():
             found = halves.frozen(batch.to(halves.device))
         kept = kept if start else torch.empty(count, *found.shape[1:], dtype=torch.float16)
-        kept[start : start + batch_size] = found.cpu()
+        kept[start : start + _AT_ONCE] = found.cpu()
         progress("Preparing to adapt", start + len(batch), count)
     return kept
 

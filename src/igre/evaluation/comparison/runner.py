@@ -177,7 +177,9 @@ def code_digest() -> str:
 
 def adapting_digest() -> str:
     """The same for the code that adapts a backbone."""
-    return _digest("lesson/adapting.py", "backbones/torch/tuning.py")
+    return _digest(
+        "lesson/adapting.py", "lesson/verdict.py", "learning/tuned.py", "backbones/torch/tuning.py"
+    )
 
 
 def _digest(*patterns: str) -> str:

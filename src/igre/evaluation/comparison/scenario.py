@@ -30,6 +30,4 @@ def base_images(images: Images, base: int, seed: int) -> Images:
     """The images of the base task alone."""
     labels = images.labels or []
     chosen = set(split_classes(labels, base, 1, seed)[0])
-    rows = [row for row, label in enumerate(labels) if label in chosen]
-    sources = [images.sources[row] for row in rows]
-    return Images(sources, [labels[row] for row in rows], images.unreadable, images.notes)
+    return images.subset(row for row, label in enumerate(labels) if label in chosen)
