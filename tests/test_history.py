@@ -288,3 +288,35 @@ def test_a_version_2_history_opens_whole(tmp_path, generator):
     Classifier.undo(path)
     Classifier.undo(path, expected[1]["id"])
     assert classes(path) == {"007": 24, "wrong": 6, "Żubr": 12}
+
+
+def test_a_lesson_is_taken_back_after_a_merge_extends_its_class(path, tmp_path):
+    other, twin = tmp_path / "other.igre", shutil.copy(path, tmp_path / "twin.igre")
+    wrong = teach(path, {"c": 6}, seed=1, label="a")
+    shutil.copy(path, other)
+    for model in (other, twin):
+        teach(model, {"a": 7}, seed=2)
+    with Classifier.editing(path) as model:
+        model.merge(other)
+    Classifier.undo(path, wrong)
+    assert classes(path) == classes(twin)
+    assert labels_of(Classifier.load(path), HARD) == labels_of(Classifier.load(twin), HARD)
+
+
+def test_a_merge_says_how_to_erase_a_class_that_the_other_model_forgot(run, path, tmp_path):
+    teach(path, {"secret": 5})
+    run("forget", other := shutil.copy(path, tmp_path / "other.igre"), "secret", "--yes")
+    said = run("merge", path, other, "-o", path, "--force")
+    assert "igre forget" in said.err and "nothing to add" not in said.out
+    run("forget", path, "secret", "--yes")
+    assert not traces(tmp_path, b"secret")
+
+
+def test_undo_names_damage(run, path):
+    path.write_bytes(path.read_bytes()[:-8])
+    (model := Classifier()).learn(*blobs({"c": 5}))
+    model.save(path, overwrite=True)
+    assert "that it replaced was damaged" in run("undo", path, status=1).err
+    for file in history_folder(path).glob("*/*"):
+        file.write_bytes(file.read_bytes()[:-8])
+    assert "missing or damaged" in run("undo", path, status=1).err

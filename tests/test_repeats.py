@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import blobs, photo
+from helpers import blobs, photo, write_blobs
 from PIL import Image
 
 import igre
@@ -96,3 +96,19 @@ def test_a_replaced_class_can_be_taught_its_old_photos():
     model.learn(rows, label="a")
     assert model.learn(rows[:4], label="a", replace=True).replaced == {"a": 4}
     assert model.learn(rows, label="a").extended == {"a": 5}
+
+
+def test_a_dry_run_sees_repeated_embeddings(run, tmp_path):
+    path, file = tmp_path / "m.igre", write_blobs(tmp_path / "e.npz", {"a": 5, "b": 5})
+    run("learn", path, file)
+    said = run("learn", path, file, write_blobs(tmp_path / "f.npz", {"a": 2}, 1), "--dry-run").out
+    assert "extend 1 class" in said and "skipped: a (5), b (5)" in said
+
+
+def test_many_frames_and_one_odd_picture_can_be_taught():
+    rows, labels = blobs({"still": 300}, spread=0.01)
+    for place in range(0, 300, 10):
+        frames = rows.copy()
+        frames[place] = blobs({"black": 1})[0]
+        (model := igre.Classifier()).learn(*blobs({"a": 5}))
+        assert model.learn(frames, labels).added == {"still": 300}

@@ -21,14 +21,12 @@ def info(model: options.Model, form: options.Format = "table") -> None:
     settings = ", ".join(
         f"{key}={'auto' if v is None else v}" for key, v in facts["settings"].items()
     )
+    width = f", width {facts['width']}" if facts["width"] else ""
     output.table(
         ["model", str(model)],
         [
             ["format", f"version {facts['format_version']}, {model.stat().st_size / 1e6:.2f} MB"],
-            [
-                "backbone",
-                f"{facts['backbone'] or 'none (embeddings only)'}, width {facts['width']}",
-            ],
+            ["backbone", f"{facts['backbone'] or 'none (embeddings only)'}{width}"],
             ["generator", facts["generator"]],
             ["head", facts["head"]],
             ["settings", settings],

@@ -14,6 +14,7 @@ from igre.errors import IgreError, some
 from igre.storage import commit, format
 from igre.storage.locking import locked
 from igre.system.files import check_output, in_history, is_model
+from igre.system.shell import quoted
 
 
 def merge(
@@ -41,6 +42,10 @@ def merge(
                 commit.save(merged, out, overwrite=force)
     with output.after_change():
         _show(report)
+        gone = sorted(report.removed.keys() - merged.classes.keys())
+        if gone and len(others) < len(models):
+            erase = quoted("igre", "forget", out, *gone)
+            output.note(f"The history still holds what was removed. To erase it, run: {erase}")
         output.result(f"Wrote {out}, with {count(len(merged.classes), 'class')}.")
 
 
@@ -66,7 +71,7 @@ def _show(report: MergeReport) -> None:
     }.items():
         if classes:
             output.result(f"{heading}: {output.counted(classes, 20)}.")
-    if not (report.added or report.combined):
+    if not (report.added or report.combined or report.removed):
         output.result("The other models had nothing to add.")
     for name, other in report.look_alikes.items():
         output.note(f"Warning: {name!r} looks like {other!r}. `igre rename --join` makes them one.")

@@ -81,7 +81,10 @@ def merged(ours: Side, theirs: Side) -> Edit:
         wanted.classes.keys() - ours.log.classes.keys(),
         ours.log.classes.keys() & wanted.classes.keys(),
     )
-    return rebuilt(learner, ours.log, wanted, [*ours.pieces, *pieces], ours.photos | theirs.photos)
+    edit = rebuilt(learner, ours.log, wanted, [*ours.pieces, *pieces], ours.photos | theirs.photos)
+    # What a class gains is also kept apart, so that its earlier lessons can still be taken back.
+    gained = {x.id for x in edit.log.parts.unlike(ours.log.parts) if x.label in ours.log.classes}
+    return edit._replace(used=[*edit.used, *(x for x in pieces if x.parts <= gained)])
 
 
 def _union(ours: Log, theirs: Log) -> Log:

@@ -59,6 +59,8 @@ def survey(scaled: Array, reach: float, known: float) -> Survey:
     among = distances[np.ix_(held, held)]
     subjects = rng.permutation(len(held))[(among <= among.mean() / 2).argmax(axis=0)]
     needed = math.ceil(len(held) / math.ceil(scenes / MOST_FOLDS))
+    if np.isin(scene_of, held).all():  # one fold would leave nothing of the class
+        needed = max(needed, 2)
     parts = np.array_split(held[np.argsort(subjects, kind="stable")], needed)
     return Survey(scenes, [Fold(sample[x], np.flatnonzero(np.isin(scene_of, x))) for x in parts])
 

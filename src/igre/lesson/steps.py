@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from igre.data.dataset import Images, only_images
+from igre.data.dataset import Embeddings, Images, joined, only_images
 from igre.editing.log import Log, new_id, now
 from igre.editing.parts import PART_DIGITS, Part
 from igre.editing.photos import NO_PRINT, Photos, row_prints
@@ -82,7 +82,11 @@ def plan(model: Model, lesson: Lesson) -> LessonReport:
     check(model, lesson := lesson.spelled_as(model))
     parts = [only_images(x) if isinstance(x, Images) else x for x in lesson.parts]
     lesson = replace(lesson, parts=parts)
-    sifted = sifted_of(model, lesson, fingerprints(model, lesson, read_files=True))
+    prints = fingerprints(model, lesson, read_files=True)
+    if given := [x for x in parts if isinstance(x, Embeddings)]:
+        is_row = [isinstance(x, Embeddings) for x in parts for _ in x.labels or []]
+        prints[is_row, 1] = row_prints("", joined(given, None).values)
+    sifted = sifted_of(model, lesson, prints)
     counts = Counter(x for index, x in enumerate(lesson.labels) if index not in sifted.repeats)
     return planned(model, lesson, dict(sorted(counts.items())), sifted, no_material(model, parts))
 

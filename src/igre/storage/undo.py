@@ -10,7 +10,7 @@ from igre.editing import undoing
 from igre.editing.change import Change
 from igre.editing.log import new_id
 from igre.editing.pieces import rebuilt
-from igre.errors import UndoError
+from igre.errors import ModelFileError, UndoError
 from igre.storage import commit, format
 from igre.storage.format import Header, Stored
 from igre.storage.history import History
@@ -33,10 +33,10 @@ def undo(
             raise UndoError("Someone has changed the model since, so nothing was undone.")
         history = History(path, stored.header)
         changes = history.changes(in_full=True)
-        if not changes and not history.is_complete:
+        if not changes and (stored.header.changes or stored.header.versions):
             raise UndoError(
-                f"There is nothing to undo, since {history.folder} lacks this model's history. "
-                "If the model was moved or copied, bring that folder too."
+                f"There is nothing to undo, since this model's history in {history.folder} is "
+                "missing or damaged. If the model was moved or copied, bring that folder too."
             )
         target = undoing.chosen(changes, wanted)
         if target.is_whole:
@@ -45,7 +45,10 @@ def undo(
 
 
 def _restore_file(stored: Stored, history: History, target: Change) -> tuple[Change, Header]:
-    earlier = format.decode(io.BytesIO(target.content), history.folder)
+    try:
+        earlier = format.decode(io.BytesIO(target.content), stored.path)
+    except ModelFileError as error:
+        raise UndoError("The file that it replaced was damaged, so nothing was undone.") from error
     log = format.log_of(earlier)
     change = replace(
         Change.between(format.log_of(stored), log, new_id(), target.kind),
