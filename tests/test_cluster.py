@@ -86,10 +86,9 @@ def test_the_model_equals_one_machines_though_a_worker_died(
     assert [x.classes for x in theirs.lessons] == [x.classes for x in ours.lessons]
     photos = [photo(colour, seed) for colour in COLOURS for seed in range(500, 510)]
     assert labels_of(theirs, photos) == labels_of(ours, photos)
-    for name, array in fields_of(contents(ours))[1].items():
-        np.testing.assert_allclose(
-            fields_of(contents(theirs))[1][name], array, rtol=1e-4, atol=1e-5
-        )
+    expected, found = (fields_of(contents(model))[1] for model in (ours, theirs))
+    for name in expected.keys() - {"log"}:  # whose ids are random
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-4, atol=1e-5)
 
 
 def test_embed_and_unreadable_files_equal_one_machines(results, folder, tiny, monkeypatch):
