@@ -106,6 +106,15 @@ def test_bayes_agrees_with_scipys_gaussian_density(rank):
     np.testing.assert_allclose(head.assess(points, chosen)[0], scores[:, chosen], 1e-4)
 
 
+@pytest.mark.parametrize("directions", [1, 300], ids=["ill-conditioned", "ordinary"])
+def test_whitening_leaves_the_identity(directions):
+    rng, zeros = np.random.default_rng(0), np.zeros(300, np.float32)
+    factors = rng.normal(size=(40, 5, directions)) @ rng.normal(size=(directions, 300))
+    noise = SharedNoise([Summary(1000, zeros, one, zeros) for one in np.float16(factors)])
+    matrix = Whitener(noise).matrix.astype(float)
+    np.testing.assert_allclose(matrix.T @ noise.covariance() @ matrix, np.eye(300), atol=2e-3)
+
+
 def test_the_shortlist_changes_no_label_and_no_answer_depends_on_its_batch(monkeypatch):
     counts, model = {f"class {n}": 12 for n in range(200)}, igre.Classifier()
     model.learn(*blobs(counts, spread=1.5))

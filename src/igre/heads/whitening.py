@@ -5,6 +5,9 @@ import numpy as np
 from igre.generators.noise import SharedNoise
 from igre.types import Array
 
+_PANEL = 128
+_MOST_FOR_FLOAT32 = 300  # times its own noise, that a dimension may vary
+
 
 class Whitener:
     """Multiplies rows by a W with W W' = S^-1.
@@ -21,7 +24,7 @@ class Whitener:
             self.matrix = noise
             return
         if 2 * noise.rank > noise.width:
-            self.matrix = _inverse_lower(np.linalg.cholesky(noise.covariance())).T
+            self.matrix = _inverse_lower(_root(noise)).T
             return
         self._scales = (noise.diagonal**-0.5).astype(np.float32)
         self._rows = rows = noise.factors() * self._scales
@@ -35,6 +38,23 @@ class Whitener:
             return np.asarray(rows @ self.matrix)
         scaled = rows * self._scales
         return np.asarray(scaled - (scaled @ self._rows.T) @ self._removed)
+
+
+def _root(noise: SharedNoise) -> Array:
+    """The Cholesky factor of S, a panel of columns at a time.
+
+    NumPy's own takes three times as long, since it always works in float64. Only an
+    ill-conditioned S needs that.
+    """
+    matrix = noise.covariance()
+    if (matrix.diagonal() > _MOST_FOR_FLOAT32 * noise.diagonal).any():
+        matrix = matrix.astype(np.float64)
+    for start in range(0, len(matrix), _PANEL):
+        own, below = slice(start, start + _PANEL), slice(start + _PANEL, None)
+        matrix[start:, own] -= matrix[start:, :start] @ matrix[own, :start].T
+        matrix[own, own], matrix[own, below] = np.linalg.cholesky(matrix[own, own]), 0
+        matrix[below, own] = matrix[below, own] @ _inverse_lower(matrix[own, own]).T
+    return matrix.astype(np.float32, copy=False)
 
 
 def _inverse_lower(matrix: Array) -> Array:

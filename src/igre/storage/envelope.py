@@ -10,6 +10,7 @@ import json
 from typing import IO, Any
 
 import numpy as np
+import xxhash
 
 from igre.types import Arrays
 
@@ -37,7 +38,7 @@ def sealed(metadata: dict[str, Any], arrays: Arrays) -> tuple[str, list[memoryvi
     # With the widest types first, every array is aligned.
     names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
     arrays = {name: np.asarray(arrays[name], order="C") for name in names}
-    digest, end = checksum(metadata, arrays), 0
+    digest, end = _checksum(metadata, arrays), 0
     header: dict[str, Any] = {"__metadata__": {"igre": _compact(metadata | {"checksum": digest})}}
     for name, array in arrays.items():
         span = [end, end := end + array.nbytes]
@@ -65,17 +66,18 @@ def read_arrays(file: IO[bytes], metadata: dict[str, Any]) -> Arrays:
             raise ValueError(f"{name} is not where the header puts it")
         own = content[end : (end := one["data_offsets"][1])]
         arrays[name] = own.view(_TYPES[one["dtype"]]).reshape(one["shape"])
-    if end != len(content) or metadata["checksum"] != checksum(metadata, arrays):
+    stated = metadata["checksum"]
+    if end != len(content) or stated != _checksum(metadata, arrays, is_old=len(stated) == 64):
         raise ValueError("its checksum does not match")
     return arrays
 
 
-def checksum(metadata: dict[str, Any], arrays: Arrays) -> str:
-    """The SHA-256 of everything but the checksum itself."""
+def _checksum(metadata: dict[str, Any], arrays: Arrays, is_old: bool = False) -> str:
+    """The XXH3-128 of everything but the checksum, or the SHA-256 that version 1 has instead."""
     fields = {key: value for key, value in metadata.items() if key != "checksum"}
     layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
-    text = _compact([fields, layout], sort_keys=True)
-    hasher = hashlib.sha256(text.encode())
+    hasher = hashlib.sha256() if is_old else xxhash.xxh3_128()
+    hasher.update(_compact([fields, layout], sort_keys=True).encode())
     for name in sorted(arrays):
         hasher.update(arrays[name].reshape(-1).data)
     return hasher.hexdigest()
