@@ -7,7 +7,8 @@ import numpy as np
 import onnxruntime
 import pytest
 from helpers import photo
-from PIL import Image
+from onnx import numpy_helper
+from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_images
 from sklearn.preprocessing import normalize
 
@@ -66,6 +67,8 @@ def test_embeddings_equal_those_of_plain_timm(tiny):
 )
 def test_a_built_in_backbone_equals_timm(name, size, width, early_width):
     spec, photos = store.find(name), [Image.fromarray(x) for x in load_sample_images().images]
+    photos.append(drawing := Image.new("RGB", (100, 100), "white"))  # the hardest kind to round
+    ImageDraw.Draw(drawing).line([(30, 20), (70, 45), (35, 80)], "black", 2)
     plain = timm.create_model(
         f"vit_{size}_patch14_dinov2.lvd142m",
         pretrained=True,
@@ -92,8 +95,19 @@ def test_a_built_in_backbone_equals_timm(name, size, width, early_width):
     rounded = embed(spec, photos)
     ours, theirs = (normalize(x.reshape(-1, width - early_width)) for x in (rounded, expected))
     cosines = (ours * theirs).sum(axis=1)
-    assert 0.97 < cosines.min() < 0.99999
-    assert (embed(spec, photos[1:]) == rounded[1:]).all()  # alone, it runs on every core
+    assert 0.992 < cosines.min() < 0.99999
+    assert (embed(spec, photos[2:]) == rounded[2:]).all()  # alone, it runs on every core
+
+
+def test_no_pair_of_int8_products_overflows_on_a_processor_without_vnni():
+    graph = built_in_graph(store.find("small"), True, silent).graph
+    matrices = {node.input[1] for node in graph.node if node.op_type == "MatMulInteger"}
+    assert len(matrices) == 12 * 6
+    for tensor in graph.initializer:
+        if tensor.name in matrices:
+            pairs = numpy_helper.to_array(tensor).reshape(-1, 2, tensor.dims[1]).astype(int)
+            for side in (pairs, -pairs):
+                assert 255 * side.clip(0).sum(axis=1).max() < 2**15
 
 
 def test_only_a_lone_image_takes_every_core(own_cache, monkeypatch):

@@ -17,8 +17,6 @@ class BuiltIn:
     """Of one token."""
     early_blocks: tuple[int, ...] = (4, 8)
     """The blocks, counted from 1, whose mean patch token follows the class token."""
-    float_layers: tuple[str, ...] = ()
-    """The layers that int8 would harm, because a few of their inputs are huge."""
 
     @property
     def repository(self) -> str:
@@ -40,7 +38,6 @@ _BASE = BuiltIn(
     revision="4685c99dabffe5affac90bd99dbffd25801ae58d",
     digest="55cbb5d887b336d430e649c277b85a1429e724871f9d02ac16203235886d8c7b",
     width=768,
-    float_layers=("blocks.8.mlp.fc2",),
 )
 _SMALL = BuiltIn(
     "vit_small_patch14_dinov2",

@@ -13,8 +13,6 @@ from igre.types import Array
 OPSET = 20  # the first with GELU as one operator
 IR_VERSION = 9
 HEAD_WIDTH, EPSILON = 64, 1e-6
-# Weights have 7 bits, since products of full bytes saturate on processors without VNNI.
-_LARGEST_WEIGHT = 63
 
 Layer: TypeAlias = tuple[Array, Array]
 """A weight and a bias."""
@@ -27,15 +25,14 @@ def write_graph(
     std: Sequence[float],
     early_blocks: Collection[int] = (),
     int8: bool = False,
-    float_layers: Collection[str] = (),
 ) -> onnx.ModelProto:
     """The graph from uint8 `pixels` (1, size, size, 3) to `embedding` (1, d).
 
     `weights` has timm's names. The embedding is the class token. With `early_blocks`, counted from
     1, the mean patch token after each of them follows it, and every part has length 1. With `int8`,
-    the blocks multiply in integers, except for the layers that `float_layers` names.
+    the blocks multiply in integers.
     """
-    graph = _Transformer(weights, int8, float_layers)
+    graph = _Transformer(weights, int8)
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     last_norm = graph.layer("norm")
     tokens = graph.patches(size, mean, std)
@@ -96,11 +93,9 @@ class _Graph:
 class _Transformer(_Graph):
     """The parts of a vision transformer. Tokens have the shape (count, width)."""
 
-    def __init__(
-        self, weights: Mapping[str, Array], int8: bool, float_layers: Collection[str]
-    ) -> None:
+    def __init__(self, weights: Mapping[str, Array], int8: bool) -> None:
         super().__init__()
-        self.weights, self.int8, self.float_layers = weights, int8, float_layers
+        self.weights, self.int8 = weights, int8
 
     def layer(self, name: str) -> Layer:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
@@ -124,7 +119,7 @@ class _Transformer(_Graph):
         mixed = self.attention(tokens, name, class_only)
         tokens = self.rows(tokens, 0, 1) if class_only else tokens
         projection = self.scaled(f"{name}.attn.proj", f"{name}.ls1")
-        tokens = self.add("Add", tokens, self.linear(mixed, f"{name}.attn.proj", projection))
+        tokens = self.add("Add", tokens, self.linear(mixed, name, projection))
         return self.add("Add", tokens, self.perceptron(tokens, name))
 
     def attention(self, tokens: str, name: str, class_only: bool) -> str:
@@ -134,7 +129,7 @@ class _Transformer(_Graph):
 
         def heads(source: str, part: int, order: list[int], scale: float = 1) -> str:
             third = scale * weights[part], scale * biases[part]
-            split = self.reshape(self.linear(source, f"{name}.attn.qkv", third), 0, -1, HEAD_WIDTH)
+            split = self.reshape(self.linear(source, name, third), 0, -1, HEAD_WIDTH)
             return self.add("Transpose", split, perm=order)
 
         asking = self.rows(normed, 0, 1) if class_only else normed
@@ -144,16 +139,16 @@ class _Transformer(_Graph):
         return self.reshape(self.add("Transpose", mixed, perm=[1, 0, 2]), 0, -1)
 
     def perceptron(self, tokens: str, name: str) -> str:
-        first, second = f"{name}.mlp.fc1", f"{name}.mlp.fc2"
-        norm, layer = _balanced(self.layer(f"{name}.norm2"), self.layer(first))
-        hidden = self.add("Gelu", self.linear(self.norm(tokens, norm), first, layer))
-        weight, bias = self.scaled(second, f"{name}.ls2")
-        if not self.is_rounded(second):
-            return self.linear(hidden, second, (weight, bias))
+        norm, layer = _balanced(self.layer(f"{name}.norm2"), self.layer(f"{name}.mlp.fc1"))
+        hidden = self.add("Gelu", self.linear(self.norm(tokens, norm), name, layer))
+        weight, bias = self.scaled(f"{name}.mlp.fc2", f"{name}.ls2")
+        if not self.int8:
+            return self.linear(hidden, name, (weight, bias))
         # A few tokens are huge here. Each gets a scale of its own, or the rest would round to 0.
         peaks = self.add("ReduceMax", hidden, _integers(1))
         peaks = self.add("Max", peaks, np.ones(1, np.float32))
-        product = self.rounded_product(self.add("Div", hidden, peaks), weight)
+        even = self.add("Mul", hidden, self.add("Reciprocal", peaks))
+        product = self.rounded_product(even, name, weight)
         return self.add("Add", self.add("Mul", product, peaks), bias)
 
     def norm(self, tokens: str, layer: Layer) -> str:
@@ -165,22 +160,43 @@ class _Transformer(_Graph):
         gamma = self.weights[f"{layer_scale}.gamma"]
         return gamma[:, None] * weight, gamma * bias
 
-    def is_rounded(self, name: str) -> bool:
-        return self.int8 and name not in self.float_layers
-
-    def linear(self, tokens: str, name: str, layer: Layer) -> str:
-        if self.is_rounded(name):
-            return self.add("Add", self.rounded_product(tokens, layer[0]), layer[1])
+    def linear(self, tokens: str, block: str, layer: Layer) -> str:
+        if self.int8:
+            return self.add("Add", self.rounded_product(tokens, block, layer[0]), layer[1])
         return self.add("Gemm", tokens, *layer, transB=1)
 
-    def rounded_product(self, tokens: str, weight: Array) -> str:
-        """`tokens @ weight.T` in integers, as the nodes that ONNX Runtime fuses into one."""
-        steps = np.maximum(np.abs(weight).max(axis=1), 1e-30) / _LARGEST_WEIGHT
-        whole = np.rint(weight / steps[:, None]).astype(np.int8).T
-        rounded, step, zero = self.add_several("DynamicQuantizeLinear", 3, tokens)
-        product = self.add("MatMulInteger", rounded, whole, zero, np.zeros(len(steps), np.int8))
-        product = self.add("Cast", product, to=TensorProto.FLOAT)
-        return self.add("Mul", product, self.add("Mul", step, steps))
+    def rounded_product(self, tokens: str, block: str, weight: Array) -> str:
+        """`tokens @ weight.T` in integers, as the nodes that ONNX Runtime fuses into one.
+
+        In the first block, the patches of a plain background differ by less than a step. So there,
+        what the rounding lost is multiplied too.
+        """
+        whole, steps = _rounded(weight)
+        matrix, zeros = self.constant(whole.T), np.zeros(len(steps), np.int8)
+
+        def product(rounded: str, step: str, zero: str) -> str:
+            result = self.add("MatMulInteger", rounded, matrix, zero, zeros)
+            result = self.add("Cast", result, to=TensorProto.FLOAT)
+            return self.add("Mul", result, self.add("Mul", step, steps))
+
+        coarse = self.add_several("DynamicQuantizeLinear", 3, tokens)
+        if block != "blocks.0":
+            return product(*coarse)
+        lost = self.add("Sub", tokens, self.add("DequantizeLinear", *coarse))
+        fine = self.add_several("DynamicQuantizeLinear", 3, lost)
+        return self.add("Add", product(*coarse), product(*fine))
+
+
+def _rounded(weight: Array) -> tuple[Array, Array]:
+    """A weight in int8, and the step of each row.
+
+    Without VNNI, a processor adds the products of two neighbours in 16 bits. They cannot overflow
+    if the two weights come to 128 at most.
+    """
+    pairs = weight[:, ::2] + weight[:, 1::2]
+    largest = np.maximum(np.abs(weight).max(axis=1), np.abs(pairs).max(axis=1))
+    steps = np.maximum(largest, 1e-30) / 127
+    return np.rint(weight / steps[:, None]).astype(np.int8), steps
 
 
 def _balanced(norm: Layer, linear: Layer) -> tuple[Layer, Layer]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # "int8" quantises what runs faster that way; "small" also quantises convolutions, for export.
 _QUANTISED = {"int8": ["MatMul"], "small": ["MatMul", "Conv"]}
-_EDITION = 1
+_EDITION = 2
 """Raising this makes every cached graph and verdict anew."""
 
 
@@ -62,11 +62,9 @@ def built_in_graph(spec: BackboneSpec, int8: bool, progress: Progress) -> "onnx.
     from igre.backbones.dinov2 import write_graph  # onnx is slow to import
 
     assert spec.built_in and spec.size and spec.mean and spec.std
-    weights, float_layers = load_file(store.weights_of(spec, progress)), spec.built_in.float_layers
+    weights = load_file(store.weights_of(spec, progress))
     weights |= dict(changed_weights(weights, spec.changes or {}))
-    return write_graph(
-        weights, spec.size, spec.mean, spec.std, spec.early_blocks, int8, float_layers
-    )
+    return write_graph(weights, spec.size, spec.mean, spec.std, spec.early_blocks, int8)
 
 
 def _is_ready(path: Path) -> bool:
