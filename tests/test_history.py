@@ -320,3 +320,13 @@ def test_undo_names_damage(run, path):
     for file in history_folder(path).glob("*/*"):
         file.write_bytes(file.read_bytes()[:-8])
     assert "missing or damaged" in run("undo", path, status=1).err
+
+
+def test_a_lesson_that_was_relearned_since_is_not_offered_for_undoing(run, path):
+    lesson = teach(path, {"a": 7}, seed=1)
+    relearned = teach(path, {"a": 9}, seed=2, replace=True)
+    assert [one["can_undo"] for one in Classifier.history(path)] == [True, False, True]
+    assert "replaced all" in run("undo", path, "--change", lesson, status=1).err
+    Classifier.undo(path, relearned)
+    Classifier.undo(path, lesson)
+    assert classes(path) == {"a": 12, "b": 12}

@@ -306,8 +306,9 @@ class Classifier(Model):
     def history(self: "Classifier | PathLike") -> list[dict[str, Any]]:
         """The last twenty changes, newest first. For a file, call `Classifier.history(path)`."""
         if isinstance(self, Classifier):
-            return undoing.listed(changes_of(self))
-        return undoing.listed(History(Path(self), format.read(Path(self)).header).changes())
+            return undoing.listed(self.log, changes_of(self))
+        stored = format.read(Path(self))
+        return undoing.listed(format.log_of(stored), History(stored.path, stored.header).changes())
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model.

@@ -19,18 +19,21 @@ def forget(
 ) -> None:
     """Remove classes for good, from the model and from its history."""
     if not yes:
-        _forget(Classifier.load(model), names)  # fail or warn before the question, not after it
+        (trial := Classifier.load(model)).forget(names)  # fail before the question, not after it
+        _warn_if_adapted(trial)
         output.note(f"Forget {some(names, 20)}? This cannot be undone. [y/N]")
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise IgreError("Nothing was forgotten. Answer yes, or add --yes.")
     with output.progress() as progress, Classifier.editing(model, progress=progress) as classifier:
         history = last_file(classifier)
         was_found = history and history.is_complete
-        (_forget if yes else Classifier.forget)(classifier, names)
+        classifier.forget(names)
     with output.after_change():
         output.result(
             f"Forgot {some(names)}. {model} has {count(len(classifier.classes), 'class')}."
         )
+        if yes:
+            _warn_if_adapted(classifier)
         if not was_found:
             output.note(
                 "Warning: the model's history was not found beside it. If the model was moved or "
@@ -42,8 +45,7 @@ def forget(
             )
 
 
-def _forget(classifier: Classifier, names: list[str]) -> None:
-    classifier.forget(names)
+def _warn_if_adapted(classifier: Classifier) -> None:
     if classifier.backbone.is_adapted:
         output.note(
             "Warning: the backbone was adapted to the model's first lesson, and keeps what it "

@@ -5,6 +5,7 @@ from typing import Any
 
 from igre.editing.change import HISTORY_LENGTH, Change
 from igre.editing.log import Log
+from igre.editing.pieces import changed_classes
 from igre.errors import UndoError
 
 
@@ -21,7 +22,7 @@ def steps(changes: list[Change]) -> list[Change]:
     ]
 
 
-def chosen(changes: list[Change], wanted: str | None) -> Change:
+def chosen(log: Log, changes: list[Change], wanted: str | None) -> Change:
     """The change with the id `wanted`, or else the last. It must be one that can be taken back."""
     found = (
         [x for x in changes if x.id == wanted.strip().lower()]
@@ -34,12 +35,12 @@ def chosen(changes: list[Change], wanted: str | None) -> Change:
             if wanted is None
             else f"The change {wanted!r} is not among the model's last {HISTORY_LENGTH}."
         )
-    if reason := _obstacle(changes, found[0]):
+    if reason := _obstacle(log, changes, found[0]):
         raise UndoError(f"{reason} Nothing was undone.")
     return found[0]
 
 
-def listed(changes: list[Change]) -> list[dict[str, Any]]:
+def listed(log: Log, changes: list[Change]) -> list[dict[str, Any]]:
     """The history, as JSON."""
     return [
         {
@@ -49,7 +50,7 @@ def listed(changes: list[Change]) -> list[dict[str, Any]]:
             "classes": change.classes,
             "description": change.description(),
             "undone": _is_undone(changes, change),
-            "can_undo": _obstacle(changes, change) is None,
+            "can_undo": _obstacle(log, changes, change) is None,
         }
         for change in changes[:HISTORY_LENGTH]
     ]
@@ -77,7 +78,7 @@ def without(log: Log, changes: list[Change], target: Change) -> Log:
     return log.edited(out, back, target.marks if target.kind == "merge" else None)
 
 
-def _obstacle(changes: list[Change], target: Change) -> str | None:
+def _obstacle(log: Log, changes: list[Change], target: Change) -> str | None:
     if target.kind == "forget":
         return "Forgetting is for good."
     if _is_undone(changes, target):
@@ -92,6 +93,9 @@ def _obstacle(changes: list[Change], target: Change) -> str | None:
             shared -= set(target.renamed.values())
         if shared and target.kind != "learn":
             return f"The later change {later.id} builds on it. Take that back first."
+    wanted = without(log, changes, target)
+    if not (target.is_whole or changed_classes(log, wanted)) and wanted.marks == log.marks:
+        return "Later changes have replaced all that it did."
     return None
 
 

@@ -129,7 +129,8 @@ def teaching(live: LiveModel, workers: Workers, jobs: Jobs, limits: Limits) -> A
     @router.get("/history")
     def history() -> list[schemas.Change]:
         """List the last twenty changes, newest first."""
-        return [schemas.Change(**one) for one in undoing.listed(live.current().changes)]
+        now = live.current()
+        return [schemas.Change(**one) for one in undoing.listed(now.model.log, now.changes)]
 
     @router.post("/undo")
     async def undo(body: schemas.Undo | None = None) -> schemas.Changed:

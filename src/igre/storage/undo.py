@@ -38,7 +38,7 @@ def undo(
                 f"There is nothing to undo, since this model's history in {history.folder} is "
                 "missing or damaged. If the model was moved or copied, bring that folder too."
             )
-        target = undoing.chosen(changes, wanted)
+        target = undoing.chosen(format.log_of(stored), changes, wanted)
         if target.is_whole:
             return _restore_file(stored, history, target)
         return _rebuild_classes(stored, history, changes, target, progress)
@@ -67,8 +67,6 @@ def _rebuild_classes(
     contents, real = format.contents_of(stored), stored.path.resolve()
     learner, log = contents.learner, contents.log
     wanted = undoing.without(log, changes, target)
-    if wanted == log:
-        raise UndoError("Later changes have replaced all that it did, so nothing was undone.")
     returning = wanted.classes.keys() - log.classes.keys()
     check_distinct(returning, wanted.classes.keys() - returning)
     pieces = [piece for change in changes for piece in change.pieces]
