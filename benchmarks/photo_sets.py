@@ -1,5 +1,8 @@
 """The six photo sets, from images: accuracy against other methods, confidence and "unknown"."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 from common import PHOTO_SETS, embedded, main, rank_in_class, remembered, row, scenario
 from PIL import Image
@@ -160,17 +163,19 @@ def unknown():
         by_set(key, lambda name, key=key: found[name][key])
 
 
+def in_precisions(backbone, taught_in, used_in, name):
+    model = taught(read_embeddings(embedded(name, "train", backbone, None, taught_in)))
+    return evaluate(model, embedded(name, "test", backbone, None, used_in)).to_dict()["accuracy"]
+
+
 def precision():
-    """int8 against float32, over all the test photos of three sets."""
-    row("taught in", "used in int8", "used in float32")
-    for taught_in in ("auto", "float32"):
-        right = {"auto": [], "float32": []}
-        for name in ("birds", "eurosat", "tomato"):
-            model = taught(read_embeddings(embedded(name, "train", "base", None, taught_in)))
-            for used_in, answers in right.items():
-                found = evaluate(model, embedded(name, "test", "base", None, used_in))
-                answers += list(found.truth == found.predicted)
-        row(taught_in, *(f"{np.mean(each):.1%}" for each in right.values()))
+    row("", *PHOTO_SETS, "mean")
+    names = {"auto": "int8", "float32": "float32"}
+    for backbone, taught_in, used_in in itertools.product(("base", "small"), names, names):
+        by_set(
+            f"{backbone}, taught in {names[taught_in]}, used in {names[used_in]}",
+            partial(in_precisions, backbone, taught_in, used_in),
+        )
 
 
 if __name__ == "__main__":

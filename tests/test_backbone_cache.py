@@ -258,3 +258,12 @@ def test_a_ray_worker_needs_only_the_graph_and_mends_its_copy(tmp_path, monkeypa
         embedder._shared_runner.cache_clear()
         assert (np.stack(shared.embed(PHOTOS)) == expected).all()
         overwrite(next(tmp_path.glob("*/*.onnx")))
+
+
+def test_a_cache_that_cannot_be_written_is_named(run, photos, own_cache, tmp_path, monkeypatch):
+    def denied(path):
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    monkeypatch.setattr("filelock.FileLock", denied)
+    message = run("embed", photos, "-o", tmp_path / "x.npz", "--backbone", "small", status=1).err
+    assert "cannot write there (Permission denied)" in message and "IGRE_CACHE" in message

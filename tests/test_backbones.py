@@ -16,6 +16,7 @@ import igre
 from igre.backbones import store
 from igre.backbones.embedder import Embedder, open_backbone
 from igre.backbones.graphs import built_in_graph
+from igre.backbones.onnx_runner import OnnxRunner
 from igre.backbones.spec import BackboneSpec
 from igre.data.dataset import Images
 from igre.data.images import read_pixels
@@ -27,6 +28,7 @@ from igre.types import silent
 timm = pytest.importorskip("timm", reason="needs the torch extra")
 torch = pytest.importorskip("torch")
 network = pytest.importorskip("igre.backbones.torch.network")
+conversion = pytest.importorskip("igre.backbones.torch.conversion")
 training = pytest.importorskip("igre.backbones.torch.training")
 catalogue = pytest.importorskip("igre.backbones.torch.catalogue")
 
@@ -35,6 +37,14 @@ PHOTOS = [photo(colour, seed) for colour in ("red", "blue") for seed in range(3)
 
 def embed(spec, photos=PHOTOS, **options):
     return open_backbone(spec, **{"device": "cpu"} | options).embed(Images(photos)).values
+
+
+def drawing(seed):
+    """Strokes on a plain background, which is the hardest kind of picture to round."""
+    picture = Image.new("RGB", (100, 100), "white")
+    points = np.random.default_rng(seed).integers(15, 85, 8).tolist()
+    ImageDraw.Draw(picture).line(points, "black", 2)
+    return picture
 
 
 def in_pytorch(spec, pixels, half=False):
@@ -67,8 +77,7 @@ def test_embeddings_equal_those_of_plain_timm(tiny):
 )
 def test_a_built_in_backbone_equals_timm(name, size, width, early_width):
     spec, photos = store.find(name), [Image.fromarray(x) for x in load_sample_images().images]
-    photos.append(drawing := Image.new("RGB", (100, 100), "white"))  # the hardest kind to round
-    ImageDraw.Draw(drawing).line([(30, 20), (70, 45), (35, 80)], "black", 2)
+    photos.append(drawing(0))
     plain = timm.create_model(
         f"vit_{size}_patch14_dinov2.lvd142m",
         pretrained=True,
@@ -95,8 +104,20 @@ def test_a_built_in_backbone_equals_timm(name, size, width, early_width):
     rounded = embed(spec, photos)
     ours, theirs = (normalize(x.reshape(-1, width - early_width)) for x in (rounded, expected))
     cosines = (ours * theirs).sum(axis=1)
-    assert 0.992 < cosines.min() < 0.99999
+    assert (0.992 if early_width else 0.85) < cosines.min() < 0.99999
     assert (embed(spec, photos[2:]) == rounded[2:]).all()  # alone, it runs on every core
+
+
+def test_the_backbone_of_version_1_keeps_the_errors_that_its_models_were_taught(tmp_path):
+    spec, drawings = store.find("vit_small_patch14_dinov2.lvd142m"), list(map(drawing, range(6)))
+    module = network.Network(spec, store.config_of(spec), store.weights_of(spec))
+    exported, rounded = tmp_path / "float32.onnx", tmp_path / "int8.onnx"
+    assert conversion.write_float32(spec, module, exported) is None
+    assert conversion.write_int8(spec, exported, rounded, ["MatMul"]) is None
+    pixels = list(resized(drawings, 224))
+    exact, theirs = (OnnxRunner(lambda x=x: x)(pixels).mean(axis=0) for x in (exported, rounded))
+    ours = embed(spec, drawings).mean(axis=0)
+    assert np.linalg.norm(ours - theirs) < np.linalg.norm(exact - theirs) / 2
 
 
 def test_no_pair_of_int8_products_overflows_on_a_processor_without_vnni():

@@ -112,3 +112,15 @@ def test_many_frames_and_one_odd_picture_can_be_taught():
         frames[place] = blobs({"black": 1})[0]
         (model := igre.Classifier()).learn(*blobs({"a": 5}))
         assert model.learn(frames, labels).added == {"still": 300}
+
+
+@pytest.mark.parametrize(("count", "width"), [(5, 384), (40, 384), (5, 3), (400, 3)])
+def test_a_whole_class_is_recognised_though_rounded_anew_and_other_images_never_are(count, width):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        first, other = rng.normal(size=(2, count, width)) + rng.normal(size=width)
+        (model := igre.Classifier()).learn(first, label="a")
+        if width > 3:
+            rounded = first + rng.normal(0, 0.1, first.shape)
+            assert model.learn(rounded, label="a").skipped == {"a": count}
+        assert model.learn(other, label="a").extended == {"a": count}

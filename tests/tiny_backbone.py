@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 from safetensors.numpy import save_file
 
-from igre.backbones import dinov2, graphs, store
+from igre.backbones import dinov2, graphs, nodes, store
 from igre.system.extras import installed
 from igre.types import silent
 
@@ -68,7 +68,8 @@ def cache_graphs(folder, weights):
     """Stand in for PyTorch's exporter, once. A cached backbone runs without it, in any process."""
 
     def convert(spec, kind, source, path, progress):
-        model = dinov2.write_graph(weights, SIZE, MEAN, STD, int8=kind != "float32")
+        empty = nodes.Graph() if kind == "float32" else nodes.CarefulInt8()
+        model = dinov2.write_graph(empty, weights, SIZE, MEAN, STD)
         path.write_bytes(model.SerializeToString())
 
     with (

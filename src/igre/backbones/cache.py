@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import xxhash
 from platformdirs import user_cache_path
 
 from igre.backbones.spec import BackboneSpec
+from igre.errors import BackboneError
 from igre.system.files import opened, patiently, replacing
 
 
@@ -25,12 +26,22 @@ def folder_of(spec: BackboneSpec) -> Path:
     return cache_root() / spec.key
 
 
-def lock_of(folder: Path, job: str) -> AbstractContextManager[object]:
+@contextmanager
+def lock_of(folder: Path, job: str) -> Iterator[None]:
     """The lock that a process holds while it does a job in one of the cache's folders."""
     from filelock import FileLock  # slow to import, and not needed once a backbone is cached
 
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / f"{job}.lock")
+    with ExitStack() as held:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(folder / f"{job}.lock"))
+        except OSError as error:
+            raise BackboneError(
+                f"The backbone in the cache {cache_root()} is missing, damaged or out of date, and "
+                f"igre cannot write there ({error.strerror}). Allow that, or set IGRE_CACHE to "
+                "another folder."
+            ) from error
+        yield
 
 
 @contextmanager

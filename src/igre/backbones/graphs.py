@@ -60,11 +60,14 @@ def built_in_graph(spec: BackboneSpec, int8: bool, progress: Progress) -> "onnx.
     from safetensors.numpy import load_file
 
     from igre.backbones.dinov2 import write_graph  # onnx is slow to import
+    from igre.backbones.nodes import CarefulInt8, Graph, PlainInt8
 
     assert spec.built_in and spec.size and spec.mean and spec.std
     weights = load_file(store.weights_of(spec, progress))
     weights |= dict(changed_weights(weights, spec.changes or {}))
-    return write_graph(weights, spec.size, spec.mean, spec.std, spec.early_blocks, int8)
+    rounded = CarefulInt8 if spec.early_blocks else PlainInt8  # which is the default of 0.1.0
+    empty = rounded() if int8 else Graph()
+    return write_graph(empty, weights, spec.size, spec.mean, spec.std, spec.early_blocks)
 
 
 def _is_ready(path: Path) -> bool:

@@ -12,6 +12,7 @@ USUAL_WIDTH = 384
 """Wider embeddings are treated as this wide, since they vary in no more directions."""
 
 _OVERSAMPLING, _POWER_STEPS = 16, 2
+_MOST_MISFIT, _SHARE_OF_CHANCE = 0.25, 0.2  # other photos give about 0.7 and 1, and rounding 0.1
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,25 @@ class Summary:
         )
         leftover = own * self.leftover + their * other.leftover
         return self._truncated(count, self.mean + their * gap, rows, leftover, rank)
+
+    def is_of(self, embeddings: Array) -> bool:
+        """Whether these are the summary's own images, though perhaps rounded in another way.
+
+        Other images of the class have a mean that is off by chance, and spread differently along
+        the factors. That tells them apart only in wide embeddings, and with enough factors.
+        """
+        if len(embeddings) != self.count:
+            return False
+        offsets, factors = embeddings - self.mean, self.factors.astype(np.float32)
+        gap, rank = offsets.mean(axis=0), len(factors)
+        if np.abs(gap).max() <= 1e-4:
+            return True
+        if len(gap) < USUAL_WIDTH or rank < max(2, self.count / 4) or not factors[-1].any():
+            return False
+        along = offsets @ factors.T / np.square(factors).sum(axis=1)
+        misfit = np.linalg.norm(along.T @ along / self.count - np.eye(rank)) / rank**0.5
+        by_chance = 2 * self.variances.sum() / self.count
+        return bool(misfit < _MOST_MISFIT and gap @ gap < _SHARE_OF_CHANCE * by_chance)
 
     @cached_property
     def variances(self) -> Array:

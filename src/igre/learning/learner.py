@@ -93,12 +93,9 @@ class Learner:
         if not (same and self.scaling and isinstance(self.generator, Separable)):
             return []
         self.scaling.check(rows.width)
-        means = rows.only(same).map(partial(_mean, self.scaling), "Looking for repeats", silent)
-        return [
-            x
-            for x, mean in means.items()
-            if np.allclose(mean, self.holding(x).summary.mean, 0, 1e-4)
-        ]
+        work = partial(_is_as_taught, self.scaling, {x: self.holding(x).summary for x in same})
+        found = rows.only(same).map(work, "Looking for repeats", silent)
+        return [label for label, is_same in found.items() if is_same]
 
     def check_attributes(
         self,
@@ -360,5 +357,7 @@ def _glance(scaling: Scaling, label: str, embeddings: Array) -> tuple[Array, flo
     return scaling.apply(rows).mean(axis=0), len(embeddings) * float(lengths.mean())
 
 
-def _mean(scaling: Scaling, label: str, embeddings: Array) -> Array:
-    return np.asarray(scaling.apply(embeddings).mean(axis=0))
+def _is_as_taught(
+    scaling: Scaling, summaries: Mapping[str, Summary], label: str, embeddings: Array
+) -> bool:
+    return summaries[label].is_of(scaling.apply(embeddings))

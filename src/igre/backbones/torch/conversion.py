@@ -14,7 +14,7 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from sklearn.datasets import load_sample_images
 
-from igre.backbones.dinov2 import OPSET
+from igre.backbones.nodes import OPSET
 from igre.backbones.onnx_runner import OnnxRunner
 from igre.backbones.spec import BackboneSpec
 from igre.backbones.torch.network import Network
