@@ -12,7 +12,7 @@ VARIANCE_FLOOR = 1e-4
 """Keeps the covariance invertible when every class has one image, or identical ones."""
 
 # The early layers' weight is full once classes average 7 images and vary by a tenth of their gaps.
-_LEAST_WEIGHT, _FULL_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.35, 1.3, 6, 0.1
+_LEAST_WEIGHT, _FULL_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.25, 1.3, 6, 0.1
 
 
 class SharedNoise:
