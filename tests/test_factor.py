@@ -77,15 +77,18 @@ def test_the_shared_noise_is_the_shrunk_mean_of_the_class_covariances(generator)
     np.testing.assert_allclose(shared_noise(generator).covariance(), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("stretch", [0, 0.3])
 @pytest.mark.parametrize("rank", [5, 30], ids=["few factors", "many"])
-def test_bayes_agrees_with_scipys_gaussian_density(rank):
+def test_bayes_agrees_with_scipys_gaussian_density(rank, stretch):
     generator = FactorGenerator(FactorSettings(rank))
     generator.learn({f"c{n}": anisotropic(n, 70, seed=n) for n in (1, 2, 7, 40, 400)}, None, None)
     summaries, noise = list(generator.summaries.values()), shared_noise(generator)
-    head, points = BayesHead(summaries, Whitener(noise)), anisotropic(20, 70, seed=7)
+    head, points = BayesHead(summaries, Whitener(noise), stretch), anisotropic(20, 70, seed=7)
     scores, margins = head.assess(points)
     for column, summary in enumerate(summaries):
-        gaussian = multivariate_normal(summary.mean, class_covariance(generator, summary))
+        line = stretch * (summary.mean - np.mean([one.mean for one in summaries], axis=0))
+        covariance = class_covariance(generator, summary) + np.outer(line, line)
+        gaussian = multivariate_normal(summary.mean, covariance)
         distances = 2 * (gaussian.logpdf(summary.mean) - gaussian.logpdf(points))
         log_det = np.linalg.slogdet(gaussian.cov)[1] - np.linalg.slogdet(noise.covariance())[1]
         score = -(70 * np.log(distances / (1 + 0.75 / summary.count)) + log_det) / 2
@@ -132,9 +135,16 @@ def test_early_layers_count_for_little_until_classes_show_their_spread():
         noise = SharedNoise([Summary.of(rows, 8) for rows in lesson.values()], early=12)
         return noise.diagonal[12:].mean() / noise.diagonal[:12].mean()
 
-    assert early_to_late(1, 0.5) == pytest.approx(0.35**-2)
+    assert early_to_late(1, 0.5) == pytest.approx(0.25**-2)
     assert early_to_late(5, 0.01) > 4
-    assert early_to_late(5, 0.5) == pytest.approx(1, abs=0.15)
+    assert early_to_late(7, 0.5) == pytest.approx(1, abs=0.15)
+
+
+def test_each_early_layer_is_shrunk_to_its_own_variance():
+    variances, none = np.repeat([1, 0.25, 4], 8), np.zeros((0, 24), np.float16)
+    means = np.random.default_rng(0).normal(size=(8, 24))
+    noise = SharedNoise([Summary(9, mean, none, variances) for mean in means], early=16)
+    np.testing.assert_allclose(noise.diagonal, variances, rtol=0.01)
 
 
 def test_samples_follow_the_class_density(generator):

@@ -11,8 +11,8 @@ from igre.types import Array
 VARIANCE_FLOOR = 1e-4
 """Keeps the covariance invertible when every class has one image, or identical ones."""
 
-# The early layers' weight is full once classes average 7 images and vary by a tenth of their gaps.
-_LEAST_WEIGHT, _FULL_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.25, 1.3, 6, 0.1
+# The early layers' weight is full once classes average 7 images and vary by 0.3 of their gaps.
+_LEAST_WEIGHT, _FULL_FREEDOM, _FULL_SPREAD = 0.25, 6, 0.3
 
 
 class SharedNoise:
@@ -43,8 +43,9 @@ class SharedNoise:
         if early:
             between = np.stack([one.mean[-early:] for one in summaries]).var(axis=0).mean()
             spread = variances[-early:].mean() / (_FULL_SPREAD * between + 1e-12)
-            shown = min(freedom / len(summaries) / _FULL_FREEDOM, spread, 1)
-            weights[-early:] = (_LEAST_WEIGHT + (_FULL_WEIGHT - _LEAST_WEIGHT) * shown) ** 2
+            shown = min(experience(summaries), spread)
+            full = _evening_weights(variances, early)
+            weights[-early:] = (_LEAST_WEIGHT + (full - _LEAST_WEIGHT) * shown) ** 2
         target = (shrinkage * (weights * variances).mean() + VARIANCE_FLOOR) / weights
         self.diagonal = target + self.share * leftover
 
@@ -57,3 +58,15 @@ class SharedNoise:
         total = self.share * (self._scatter or Scatter.of(self._summaries)).matrix
         total[np.diag_indices(self.width)] += self.diagonal
         return np.asarray(total)
+
+
+def experience(summaries: Sequence[Summary]) -> float:
+    """From 0, at one image a class, to 1, when there are enough to show how classes vary."""
+    return min((sum(one.votes for one in summaries) / len(summaries) - 1) / _FULL_FREEDOM, 1)
+
+
+def _evening_weights(variances: Array, early: int) -> Array:
+    """For each early dimension, what makes its layer vary as much as the class token does."""
+    token, rest = np.split(variances + VARIANCE_FLOOR, [-early])
+    layers = np.array_split(rest, max(early // len(token), 1))
+    return np.concatenate([np.full(len(x), (token.mean() / x.mean()) ** 0.5) for x in layers])

@@ -24,10 +24,13 @@ class BayesHead:
 
     After whitening by S, the covariance is I + V'V. With I + V V' = K K', Woodbury's identity
     gives D = |y|^2 - |K^-1 V y|^2 for the whitened offset y from the mean.
+
+    Photos show their class more or less strongly. With a `stretch`, the line from the centre of
+    all classes to a class's mean, times that number, is one more row of its V.
     """
 
-    def __init__(self, summaries: Sequence[Summary], whiten: Whitener) -> None:
-        self._summaries, self.whiten = summaries, whiten
+    def __init__(self, summaries: Sequence[Summary], whiten: Whitener, stretch: float = 0) -> None:
+        self._summaries, self.whiten, self._stretch = summaries, whiten, stretch
         means = np.stack([one.mean for one in summaries])
         self.centre = means.mean(axis=0)  # distances lose less to rounding near the origin
         self.means = whiten(means - self.centre)
@@ -35,15 +38,16 @@ class BayesHead:
         self._mean_norm = self._norms.mean()
         self.widening = 1 + 0.75 / np.array([one.count for one in summaries], np.float32)
         # The rows of K^-1 V, class after class, are filled in when a class is first needed.
-        self._ranks = np.array([max(len(one.factors), 1) for one in summaries])
+        self._ranks = np.array([max(len(one.factors) + bool(stretch), 1) for one in summaries])
         self._starts = np.cumsum(self._ranks) - self._ranks
         self._projections = np.zeros((self._ranks.sum(), len(self.centre)), np.float32)
         self._projected_means = np.zeros(self._ranks.sum(), np.float32)
         self._ready = np.zeros(len(summaries), bool)
         self.log_dets = np.zeros(len(summaries), np.float32)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Sequence[Summary], Whitener]]:
-        return type(self), (self._summaries, self.whiten)  # joblib may load arrays read-only
+    def __reduce__(self) -> tuple[type[Self], tuple[Sequence[Summary], Whitener, float]]:
+        # joblib may load arrays read-only
+        return type(self), (self._summaries, self.whiten, self._stretch)
 
     def assess(self, embeddings: Array, classes: Array | None = None) -> tuple[Array, Array]:
         """Scores (n, classes) for all classes or those with the given indices, and margins (n,).
@@ -111,6 +115,8 @@ class BayesHead:
         ends = np.cumsum([len(one) for one in factors])
         for row, own in zip(missing, np.split(whitened, ends[:-1]), strict=True):
             own *= self._summaries[row].weight ** 0.5
+            if self._stretch:
+                own = np.vstack([own, self._stretch * self.means[row]])
             root = np.linalg.cholesky(np.eye(len(own)) + own @ own.T)
             place = slice(self._starts[row], self._starts[row] + len(own))
             self._projections[place] = np.linalg.inv(root).astype(np.float32) @ own

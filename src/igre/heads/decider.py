@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from igre.generators.noise import experience
 from igre.generators.protocol import Generator
 from igre.generators.summary import Summary
 from igre.heads.anchors import Anchors
@@ -13,6 +14,9 @@ from igre.heads.bayes import BayesHead
 from igre.heads.replay import ReplayHead, ReplaySettings, train_head
 from igre.heads.whitening import Whitener
 from igre.types import Array, Progress
+
+# Of `BayesHead`, for `base` and `small`. It misleads until classes have shown how they vary.
+_STRETCH = 0.05
 
 
 class Assessment(NamedTuple):
@@ -52,7 +56,8 @@ def from_likelihood(
     anchors = Anchors(
         np.stack([one.mean for one in each]), [scenes[x] for x in summaries], early, each
     )
-    return Decider(list(summaries), BayesHead(each, whiten), anchors)
+    stretch = _STRETCH * experience(each) if early else 0
+    return Decider(list(summaries), BayesHead(each, whiten, stretch), anchors)
 
 
 def from_replay(
