@@ -23,7 +23,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("igre.backbones.choice.DEFAULT_BACKBONE", "small")
     write_photos(tmp_path / "photos" / "monday", ["red", "blue"], 10)
     for name, colour in {"lime.jpg": "green", "a.jpg": "red", "photo.jpg": "green"}.items():
-        photo(colour, 20).save(name)
+        photo(colour, 20).save(name, "PNG")  # JPEG would smooth the noise, unlike the lesson
     for page in (ROOT / "docs" / "python.md", ROOT / "README.md"):
         exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), {})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["red", "Lime"]

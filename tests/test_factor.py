@@ -13,6 +13,7 @@ from igre.generators.noise import SharedNoise
 from igre.generators.summary import Summary
 from igre.heads import bayes
 from igre.heads.bayes import BayesHead
+from igre.heads.decider import from_likelihood
 from igre.heads.whitening import Whitener
 from igre.learning.scaling import Scaling
 
@@ -145,6 +146,17 @@ def test_each_early_layer_is_shrunk_to_its_own_variance():
     means = np.random.default_rng(0).normal(size=(8, 24))
     noise = SharedNoise([Summary(9, mean, none, variances) for mean in means], early=16)
     np.testing.assert_allclose(noise.diagonal, variances, rtol=0.01)
+
+
+@pytest.mark.parametrize(("smallest", "stretch"), [(1, 0), (4, 0.015), (9, 0.03)])
+def test_the_stretch_fades_with_the_smallest_class(smallest, stretch):
+    counts = {"a": 40, "b": 40, "c": smallest}
+    summaries = {x: Summary.of(blobs({x: count})[0].astype("f"), 8) for x, count in counts.items()}
+    each, points = list(summaries.values()), blobs({"a": 3, "c": 3}, seed=1)[0]
+    whiten = Whitener(SharedNoise(each, early=12))
+    scores = from_likelihood(summaries, counts, 12, whiten).assess(points).scores
+    np.testing.assert_allclose(scores, BayesHead(each, whiten, stretch).assess(points)[0], 1e-5)
+    assert not np.allclose(scores, BayesHead(each, whiten, stretch + 0.01).assess(points)[0], 1e-5)
 
 
 def test_samples_follow_the_class_density(generator):

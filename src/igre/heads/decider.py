@@ -15,8 +15,9 @@ from igre.heads.replay import ReplayHead, ReplaySettings, train_head
 from igre.heads.whitening import Whitener
 from igre.types import Array, Progress
 
-# Of `BayesHead`, for `base` and `small`. It misleads until classes have shown how they vary.
-_STRETCH = 0.05
+# Of `BayesHead`, for `base` and `small`. It fades with the smallest class, whose widening would
+# otherwise outweigh the shortened distances, and draw other classes' images to it.
+_STRETCH = 0.03
 
 
 class Assessment(NamedTuple):
@@ -56,7 +57,7 @@ def from_likelihood(
     anchors = Anchors(
         np.stack([one.mean for one in each]), [scenes[x] for x in summaries], early, each
     )
-    stretch = _STRETCH * experience(each) if early else 0
+    stretch = _STRETCH * min(experience([one]) for one in each) if early else 0
     return Decider(list(summaries), BayesHead(each, whiten, stretch), anchors)
 
 
