@@ -341,5 +341,5 @@ def _checked(path: Path) -> Iterator[None]:
         ) from error
     except envelope.DAMAGE as error:
         raise ModelFileError(
-            f"The model {path} is damaged or truncated ({error}). Restore it from a backup."
+            f"The model {path} is damaged or truncated. Restore it from a backup."
         ) from error
