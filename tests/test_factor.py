@@ -115,7 +115,7 @@ def test_whitening_leaves_the_identity(directions):
     rng, zeros = np.random.default_rng(0), np.zeros(300, np.float32)
     factors = rng.normal(size=(40, 5, directions)) @ rng.normal(size=(directions, 300))
     noise = SharedNoise([Summary(1000, zeros, one, zeros) for one in np.float16(factors)])
-    matrix = Whitener(noise).matrix.astype(float)
+    matrix = Whitener(noise)(np.eye(300))
     np.testing.assert_allclose(matrix.T @ noise.covariance() @ matrix, np.eye(300), atol=2e-3)
 
 

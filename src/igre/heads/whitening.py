@@ -35,9 +35,18 @@ class Whitener:
     def __call__(self, rows: Array) -> Array:
         """The whitened rows, of shape (n, d)."""
         if self.matrix is not None:
-            return np.asarray(rows @ self.matrix)
+            return _times_upper(rows, self.matrix)
         scaled = rows * self._scales
         return np.asarray(scaled - (scaled @ self._rows.T) @ self._removed)
+
+
+def _times_upper(rows: Array, matrix: Array) -> Array:
+    """The product with an upper triangular matrix, which skips most of its zeros."""
+    product = np.empty(rows.shape, np.result_type(rows, matrix))
+    for start in range(0, len(matrix), _PANEL):
+        end = start + _PANEL
+        np.matmul(rows[:, :end], matrix[:end, start:end], out=product[:, start:end])
+    return product
 
 
 def _root(noise: SharedNoise) -> Array:
