@@ -45,6 +45,7 @@ from igre.storage.locking import locked
 from igre.storage.model import Model, apply, changes_of, last_file, photos_of, take_on
 from igre.storage.undo import undo
 from igre.system.files import in_history
+from igre.system.threads import one_blas_thread
 from igre.types import Array, Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -369,8 +370,11 @@ class Classifier(Model):
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, ImageError):
                 yield Prediction(images.name(index), error=str(outcome))
-            else:
-                yield from predictions(self.learner, outcome[None], [images.name(index)], *asked)
+                continue
+            # After a product, BLAS's threads would spin on the cores that the backbone needs.
+            with one_blas_thread():
+                (answer,) = predictions(self.learner, outcome[None], [images.name(index)], *asked)
+            yield answer
 
 
 def _as_meant(model: Model, data: Any) -> Any:

@@ -5,33 +5,36 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from igre.system.devices import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_limiting, _limit, _holders = threading.Lock(), ExitStack(), 0
+_limiting = threading.Lock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is the whole process's, so the last to leave lifts it."""
-    global _holders
-    with _limiting:
-        if not _holders:
-            _limit.enter_context(threadpool_limits(1, "blas"))
-        _holders += 1
-    try:
+    """Hold BLAS to one thread, unless another caller is doing so.
+
+    The limit is the whole process's, and only the thread that set it can lift it.
+    """
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _limiting:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes a millisecond, which is too long to spend on every image."""
+    return ThreadpoolController()
 
 
 def ahead(work: Callable[[T], R], items: Sequence[T], batch_size: int = 1) -> Iterator[R]:
