@@ -1,7 +1,6 @@
 """The six photo sets, from images: accuracy against other methods, confidence and "unknown"."""
 
 import itertools
-from functools import partial
 
 import numpy as np
 from common import PHOTO_SETS, embedded, main, rank_in_class, remembered, row, scenario
@@ -169,13 +168,13 @@ def in_precisions(backbone, taught_in, used_in, name):
 
 
 def precision():
-    row("", *PHOTO_SETS, "mean")
-    names = {"auto": "int8", "float32": "float32"}
-    for backbone, taught_in, used_in in itertools.product(("base", "small"), names, names):
-        by_set(
-            f"{backbone}, taught in {names[taught_in]}, used in {names[used_in]}",
-            partial(in_precisions, backbone, taught_in, used_in),
-        )
+    """`base` is slow in float32, so it leaves out the two largest sets."""
+    pairs = list(itertools.product(("auto", "float32"), repeat=2))
+    row("", *(f"taught in {a}, used in {b}" for a, b in pairs), "widest gap in one set")
+    smaller = [name for name in PHOTO_SETS if name not in ("grocery", "cifar")]
+    for backbone, names in (("base", smaller), ("small", PHOTO_SETS)):
+        found = 100 * np.array([[in_precisions(backbone, *x, n) for x in pairs] for n in names])
+        row(backbone, *(f"{x:.1f}" for x in (*found.mean(axis=0), np.ptp(found, axis=1).max())))
 
 
 if __name__ == "__main__":
