@@ -26,9 +26,20 @@ def verdict(before: LocalRows, after: LocalRows, split: Split, early_width: int)
 
 def is_clear_gain(exams: list[Array]) -> bool:
     """Whether the exams' gains, by scene, together beat chance, and none is a clear loss."""
-    deviations = np.array([gains.sum() / (np.linalg.norm(gains) or 1) for gains in exams])
+    deviations = np.array([_deviations(gains) for gains in exams])
     together = deviations.sum() / len(exams) ** 0.5
     return bool(together > _DEVIATIONS and deviations.min() > -_DEVIATIONS)
+
+
+def _deviations(gains: Array) -> float:
+    """How far the gains' sum is from chance, as in a sign test with a continuity correction.
+
+    Without the correction, two scenes that happen to fall the same way would decide.
+    """
+    if not (changed := np.abs(gains[gains != 0])).size:
+        return 0
+    total = gains.sum()
+    return float(np.sign(total) * max(abs(total) - changed.min(), 0) / np.linalg.norm(gains))
 
 
 def _tuned_exam(rows: LocalRows, split: Split, early_width: int) -> Array:
