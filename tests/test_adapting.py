@@ -247,7 +247,7 @@ def test_only_a_clear_gain_is_kept():
         return verdict.is_clear_gain([np.repeat([1.0, -1, 0], [*one, 20]) for one in exams])
 
     assert kept((6, 1)) and kept((4, 0)) and kept((0, 0), (9, 1))
-    assert not any([kept((0, 0)), kept((2, 0)), kept((12, 10)), kept((0, 5))])
+    assert not any([kept((0, 0)), kept((1, 0)), kept((2, 0)), kept((12, 10)), kept((0, 5))])
     assert kept((0, 2), (12, 1)) and not kept((30, 0), (0, 4))
 
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
-from threadpoolctl import threadpool_limits
 
 from igre.cli import options, output
 from igre.errors import ModelFileError
 from igre.heads.confidence import DEFAULT_REJECT
 from igre.results import check_confidence
+from igre.system.threads import one_blas_thread
 
 
 def serve(
@@ -71,5 +71,5 @@ def serve(
         output.note(f"Serving {model}. Open this link in a browser; Ctrl+C stops the server.")
         print(link(address, port, token), flush=True)  # a program may be waiting on a pipe
         # Every core has a request of its own, so BLAS's threads would only spin and take turns.
-        with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
+        with suppress(KeyboardInterrupt), one_blas_thread():
             server.run([listener])
